@@ -6,9 +6,12 @@ import numpy as np
 import polars as pl
 
 from pilz.darkwing.frames import as_polars
+from pilz.darkwing.labels import class_names
 from pilz.model.base import free_name
 from pilz.settings.train import Train
-from pilz.workflows.train import train
+from pilz.workflows.options import Options
+from pilz.workflows.run import started
+from pilz.workflows.train import trained
 from pilz.workflows.trained import Model
 
 try:
@@ -78,19 +81,21 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"y has one class, {self.classes_[0]!r}. Training needs two.")
         # By name where Pilz would keep the names apart, so that the SQL shows them.
         names = [str(label) for label in self.classes_]
-        if len({" ".join(name.split()).casefold() for name in names} - {""}) < len(names):
+        if len(set(class_names(names)) - {""}) < len(names):
             names = [f"class {number}" for number in range(len(names))]
         self._names = [name.strip() for name in names]
         target = free_name("target", {column.lower() for column in frame.columns})
         settings = self.get_params()
         features, state = {"categorical": settings.pop("categorical")}, settings.pop("random_state")
         seed = state if isinstance(state, int) else int(check_random_state(state).randint(2**31))
-        self.model_: Model = train(
-            frame.with_columns(pl.Series(target, self._names).gather(numbers)),
-            target={"column": target, "positive": self._names[1] if len(names) == 2 else None},
-            features=features,
-            train=settings | {"seed": seed},
-        )
+        options: Options = {
+            "target": {"column": target, "positive": self._names[1] if len(names) == 2 else None},
+            "features": features,
+            "train": settings | {"seed": seed},
+        }
+        labelled = frame.with_columns(pl.Series(target, self._names).gather(numbers))
+        with started(labelled, options) as run:
+            self.model_: Model = trained(run, keep_leaks=True)
         importances = self.model_.stored.training.importances
         self.feature_importances_ = np.array([importances.get(c, 0.0) for c in frame.columns])
         self._columns = frame.columns
@@ -122,7 +127,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
         if hasattr(X, "columns") and not hasattr(X, "toarray"):
-            frame = as_polars(X)
+            frame = as_polars(X, () if reset else self.model_.stored.inputs)
             validate_data(
                 self, X if hasattr(X, "iloc") else frame, skip_check_array=True, reset=reset
             )

@@ -44,7 +44,7 @@ def test_the_example_job_runs_every_command(tmp_path):
         ("score",): [
             "Flagged 40: cost says",
             "capacity allows 40, so capacity binds",
-            "tie at the cut",
+            "rows tie at the cut; the key, or else row order, decided",
         ],
         ("export", "--dialect", "duckdb"): ["-- Pilz model"],
         ("evaluate", "--by", "plan"): ["threshold of 0.25", "Reliability", "Lift", "premium"],

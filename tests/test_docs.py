@@ -71,7 +71,17 @@ def test_every_job_shown_is_valid(block):
 
 def test_the_reference_has_every_key_and_the_true_defaults():
     page = (ROOT / "docs/job.md").read_text()
-    assert [key for key in known_keys() if not re.search(rf"[`. ]{key[-1]}[`\n]", page)] == []
+    sections = {
+        name: text
+        for heading, text in re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", page, re.MULTILINE)
+        for name in heading.split(" and ")
+    }
+    assert {key[0] for key in known_keys()} <= sections.keys()
+    for section, *below in known_keys():
+        if len(below) > 1 and below[0] == "source":  # in the shape of the job's own source
+            section, *below = below
+        if below:
+            assert re.search(rf"`({section}\.)?{below[-1]}`", sections[section]), (section, below)
     for key, value in Train():
         assert value is None or f"| `{key}` | {value} |" in page
 

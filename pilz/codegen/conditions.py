@@ -1,7 +1,7 @@
 """The one place where a condition becomes SQL, for training filters and export alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
@@ -13,7 +13,7 @@ from pilz.codegen.values import literal, read
 from pilz.model.base import Level
 from pilz.model.columns import Column, Kind
 from pilz.model.conditions import Condition, OneOf, Path, Range, Test
-from pilz.model.derived import OPERAND_SIZES, Arithmetic, Derived, Key
+from pilz.model.derived import OPERAND_SIZES, Arithmetic, Derived, Key, Lookup
 from pilz.model.profile import Histogram
 
 _LONG_LIST = 100
@@ -27,11 +27,18 @@ class Scope:
     dialect: Dialect
     aliases: Mapping[str, str]
     kinds: Mapping[str, Kind]
+    unread: Mapping[str, Column] = field(default_factory=dict)
+    """Columns that no step has read, so that each test must read them from the source."""
 
     @classmethod
     def of(cls, columns: Sequence[Column], steps: Steps, dialect: Dialect) -> "Scope":
         aliases = {column.name: steps.alias(column.name) for column in columns}
         return cls(dialect, aliases, {column.name: column.kind for column in columns})
+
+    @classmethod
+    def of_source(cls, columns: Sequence[Column], dialect: Dialect) -> "Scope":
+        """For conditions that stand alone, in a WHERE over the source."""
+        return cls(dialect, {}, {c.name: c.kind for c in columns}, {c.name: c for c in columns})
 
     def reads(self, columns: Iterable[Column]) -> list[Sql]:
         return [nodes.named(read(c, self.dialect), self.aliases[c.name]) for c in columns]
@@ -50,6 +57,8 @@ class Scope:
         return Scope(self.dialect, aliases, kinds)
 
     def value(self, feature: str) -> Sql:
+        if feature in self.unread:
+            return read(self.unread[feature], self.dialect)
         return name(self.aliases[feature])
 
     def path(self, path: Path) -> Sql:
@@ -101,7 +110,7 @@ class Scope:
     def _derived(self, feature: Derived) -> Sql:
         if not isinstance(feature, Arithmetic):
             grades = {key: grade for grade, keys in feature.grades.items() for key in keys}
-            return self._lookup(feature.columns, grades)
+            return self._lookup(feature, grades)
         left, right = map(self._operand, feature.columns)
         if feature.operator == "/":
             right = exp.Nullif(this=right, expression=whole(0))
@@ -114,17 +123,23 @@ class Scope:
         )
         return case([(tiny, whole(0)), (usable, self.value(feature))])
 
-    def _lookup(
-        self, columns: Sequence[str], grades: Mapping[Key, int], nested: bool = False
-    ) -> Sql:
-        """A CASE for each column, one inside the other."""
-        first, *rest = columns
+    def _keyed(self, lookup: Lookup, column: str, keys: Sequence[Level | None]) -> Sql:
+        if column not in lookup.bands:
+            return self.among(column, keys)
+        ranges = (lookup.band(column, key) for key in keys if key is not None)
+        inside = [self.test(Range(feature=column, low=low, high=high)) for low, high in ranges]
+        return any_of([*inside, nodes.is_null(self.value(column))] if None in keys else inside)
+
+    def _lookup(self, lookup: Lookup, grades: Mapping[Key, int], nested: int = 0) -> Sql:
+        """A CASE for each column from the one numbered `nested`, one inside the other."""
+        first, *rest = lookup.columns[nested:]
         if not rest:
             by_grade: dict[int, list[Level | None]] = {}
             for (level,), grade in grades.items():
                 by_grade.setdefault(grade, []).append(level)
             whens = [
-                (self.among(first, levels), whole(grade)) for grade, levels in by_grade.items()
+                (self._keyed(lookup, first, levels), whole(grade))
+                for grade, levels in by_grade.items()
             ]
             if len(grades) <= _LONG_LIST or nested:
                 return case(whens, whole(0))
@@ -134,5 +149,8 @@ class Scope:
         for key, grade in grades.items():
             by_level.setdefault(key[0], {})[key[1:]] = grade
         levels = sorted(by_level, key=lambda level: (level is None, level))
-        whens = [(self.among(first, [v]), self._lookup(rest, by_level[v], True)) for v in levels]
+        whens = [
+            (self._keyed(lookup, first, [v]), self._lookup(lookup, by_level[v], nested + 1))
+            for v in levels
+        ]
         return case(whens, whole(0))

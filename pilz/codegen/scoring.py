@@ -56,7 +56,9 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
     copies = {column: carry(column, name(dialect.column_name(column))) for column in scoring.copied}
     last = {column: carry(column, value) for column, value in scoring.last.items()}
     costs = list(map(carry, ("false_positive_cost", "false_negative_cost"), scoring.costs))
-    # Without a key, its position is all that ties a score to its row.
+    # Without a key, its position is all that ties a score to its row. ORDER BY would take an
+    # output column before an alias of the same name.
+    steps.reserve(scoring.copied)
     order = [copies[part] for part in scoring.key] or [carry("row_order", dialect.position())]
     steps.add(
         "inputs",

@@ -5,17 +5,27 @@ from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from pilz.codegen.nodes import Sql, name, named
+from pilz.codegen.nodes import Sql, named, whole
 from pilz.model.base import free_name
 
 _LONGEST_ALIAS = 48  # bytes; PostgreSQL cuts a name at 63
 
 
 class Steps:
+    """No name made here can meet one of the source's.
+
+    The first step to read the source names each column that it takes, and qualifies it. Later
+    steps see only aliases from `alias`. No step is called as anything in the source's SQL is.
+    """
+
     def __init__(self, source: exp.Select, note: str = "") -> None:
         self._steps: list[exp.CTE] = []
         self._taken: set[str] = set()
-        self._step_names: set[str] = set()
+        self._step_names = {
+            word.lower()
+            for node in source.find_all(exp.Identifier, exp.Var)
+            for word in re.findall(r"(?i)pilz_\w+", node.name)
+        }
         self.add_select("source", source.copy(), note)
 
     def alias(self, wanted: str) -> str:
@@ -24,9 +34,18 @@ class Steps:
         plain = plain.encode()[:_LONGEST_ALIAS].decode(errors="ignore")
         return free_name(f"_{plain}" if plain[0].isdigit() else plain, self._taken)
 
+    @property
+    def last(self) -> str:
+        """The name of the last step."""
+        return self._steps[-1].alias
+
     def select(self, columns: Sequence[Sql], where: Sql | None = None) -> exp.Select:
         """A SELECT from the last step."""
-        last = exp.Table(this=exp.to_identifier(self._steps[-1].alias))
+        if len(self._steps) == 1:
+            for value in (*columns, *([where] if where else [])):
+                assert not value.is_star, "the source's own names would reach a later step"
+                _qualify(value, self._steps[0].alias)
+        last = exp.Table(this=exp.to_identifier(self.last))
         select = exp.Select(expressions=list(columns), from_=exp.From(this=last))
         return select if where is None else select.where(where, copy=False)
 
@@ -66,11 +85,17 @@ class Steps:
 
     def grouped(self, keys: Sequence[Sql], totals: Sequence[Sql]) -> exp.Select:
         """The finished query: the keys, then totals over the rows that share them."""
-        aliases = [self.alias("key") for _ in keys]
-        self.extend("keys", [named(key, alias) for key, alias in zip(keys, aliases, strict=True)])
-        columns = [*map(name, aliases), *(named(total, self.alias("total")) for total in totals)]
-        return self.finish(self.select(columns).group_by(*map(name, aliases), copy=False))
+        columns = [named(key, self.alias("key")) for key in keys]
+        columns += [named(total, self.alias("total")) for total in totals]
+        places = [whole(place) for place in range(1, len(keys) + 1)]
+        return self.finish(self.select(columns).group_by(*places, copy=False))
 
     def finish(self, select: exp.Select) -> exp.Select:
         select.set("with_", exp.With(expressions=self._steps))
         return select
+
+
+def _qualify(value: Sql, step: str) -> None:
+    """Unqualified, a missing column could be taken for an alias or, in SQLite, for text."""
+    for column in value.find_all(exp.Column):
+        column.set("table", exp.to_identifier(step))

@@ -69,9 +69,8 @@ class UserSql:
 
     def _final(self, text: str, key: str) -> str:
         day = f"CAST('{self.as_of.isoformat()}' AS DATE)" if self.as_of else "CURRENT_DATE"
-        for mark, word in reversed(list(pairwise(sqlglot.tokenize(text, self.dialect.name)))):
-            if text[mark.start : word.end + 1].lower() in (":as_of", "$as_of"):
-                text = text[: mark.start] + day + text[word.end + 1 :]
+        for start, end in reversed(as_of_places(text, self.dialect)):
+            text = text[:start] + day + text[end:]
         if self.into is None or self.into is self.dialect:
             return text
         try:
@@ -82,6 +81,12 @@ class UserSql:
                 f"{key} cannot be translated from {self.dialect.name} to {self.into.name}: "
                 f"{str(error).splitlines()[0]} Make it a view there, and export with --from."
             ) from None
+
+
+def as_of_places(text: str, dialect: Dialect) -> list[tuple[int, int]]:
+    """Where each `:as_of` starts and ends."""
+    spans = ((a.start, b.end + 1) for a, b in pairwise(sqlglot.tokenize(text, dialect.name)))
+    return [(start, end) for start, end in spans if text[start:end].lower() in (":as_of", "$as_of")]
 
 
 def _closed(text: str, key: str, dialect: Dialect) -> tuple[str, list[TokenType]]:

@@ -1,7 +1,9 @@
 """Read a source column as the model compares it, and write the values it is compared with."""
 
+from sqlglot import exp
+
 from pilz.codegen.dialects import Dialect
-from pilz.codegen.nodes import Sql, cast, double, name, whole
+from pilz.codegen.nodes import Sql, apply, cast, divided, double, name, whole
 from pilz.model.base import Level
 from pilz.model.columns import Column, Kind
 from pilz.model.words import moment
@@ -12,9 +14,20 @@ def read(column: Column, dialect: Dialect) -> Sql:
     value = name(dialect.column_name(column.name))
     if column.kind.is_time:
         return dialect.time(value, column.kind)
+    if column.is_yes_no:
+        return dialect.yes_or_no(value)
     if column.kind.is_text:
-        return dialect.yes_or_no(value) if column.is_yes_no else dialect.exact_text(value)
-    return cast(value, "INT") if column.kind is Kind.BOOLEAN else dialect.number(value)
+        return dialect.exact_text(dialect.code(value) if column.is_code else value)
+    if column.kind is Kind.BOOLEAN:
+        return cast(value, "INT")
+    number = dialect.number(value)
+    if not column.decimals:
+        return number
+    scale = 10.0**column.decimals
+    scaled = apply(exp.Mul, number, dialect.double(scale))
+    return divided(
+        exp.Floor(this=apply(exp.Add, scaled, dialect.double(0.5))), dialect.double(scale)
+    )
 
 
 def literal(value: Level, kind: Kind, dialect: Dialect) -> Sql:

@@ -37,9 +37,7 @@ def count_batch(
     """The batch's rows whose key has a label now."""
     steps, (relation, classes), dialect = Steps(scores), labelled, engine.dialect
     chances = _chances(steps, model)
-    ours, theirs = (
-        {steps.alias("key"): dialect.exact_text(name(part)) for part in key} for _ in range(2)
-    )
+    ours, theirs = ({steps.alias("key"): _spelt(engine, part) for part in key} for _ in range(2))
     label, own_costs = steps.alias("label"), {steps.alias("cost"): cost for cost in costs}
     steps.add("chances", [named(value, alias) for alias, value in (chances | ours).items()])
     known = theirs | own_costs | {label: classes.index(dialect)}
@@ -49,7 +47,18 @@ def count_batch(
     same = nodes.all_of(nodes.equal(name(a), name(b)) for a, b in zip(ours, theirs, strict=True))
     joined = steps.select([exp.Star()], nodes.not_null(name(label)))
     steps.add_select("labelled", joined.join(labels.subquery("pilz_labels"), on=same, copy=False))
-    return Counts.of([count_scored(engine, steps, Scored(label, list(chances), list(own_costs)))])
+    return Counts.of(count_scored(engine, steps, Scored(label, list(chances), list(own_costs))))
+
+
+def has_key_in(engine: Engine, scores: exp.Select, key: Sequence[str]) -> Sql:
+    """A condition for the rows that these scores are of."""
+    digest = engine.digest([_spelt(engine, part) for part in key])
+    return digest.isin(query=nodes.select_from(scores.subquery("pilz_batch"), [digest.copy()]))
+
+
+def _spelt(engine: Engine, part: str) -> Sql:
+    """A part of a key, whatever type the output gave it."""
+    return engine.dialect.exact_text(engine.dialect.code(name(part)))
 
 
 def _chances(steps: Steps, model: Model) -> dict[str, Sql]:

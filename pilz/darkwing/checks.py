@@ -11,7 +11,7 @@ from pilz.codegen.nodes import Sql, double, name, named, whole
 from pilz.codegen.scoring import Scoring
 from pilz.codegen.steps import Steps
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.keys import null_key, refuse_repeats
+from pilz.darkwing.keys import key_value, null_key, refuse_repeats
 from pilz.darkwing.relation import Relation
 from pilz.errors import DataError
 
@@ -31,9 +31,6 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
     dialect, steps, key = engine.dialect, Steps(relation.select), scoring.key
     categories = [column for column in scoring.model.inputs if column.categorical]
     scope = Scope.of(categories, steps, dialect)
-    identity = name(key[0]) if key else whole(0)
-    if key[1:]:  # counting distinct hashes is cheap; only a shortfall needs the exact test
-        identity = engine.digest([dialect.exact_text(name(part)) for part in key])
     training = scoring.model.training
     histograms = training.profile.columns
     watched = [c for c in training.importances if histograms[c].shares[-1] < 0.5][:_MOST_WATCHED]
@@ -43,7 +40,7 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
             nodes.any_of(nodes.is_null(name(part)) for part in key)
         ),
         steps.alias("costless"): _without_cost(scoring.costs),
-        steps.alias("identity"): identity,
+        steps.alias("identity"): key_value(engine, key),
     }
     steps.add(
         "inputs",

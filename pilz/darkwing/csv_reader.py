@@ -17,6 +17,7 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, call, name, named, select_from, text, whole
+from pilz.darkwing.partitions import added_by_folders, partition_text
 from pilz.errors import DataError, listing
 from pilz.settings.source import Csv
 
@@ -49,7 +50,7 @@ def text_cells(location: str, files: Sequence[Path], options: Csv, section: str)
     for file in files:
         layouts.setdefault(_layout(file, options, section), []).append(file)
     first = next(iter(layouts))
-    names = first.header
+    names = (*first.header, *added_by_folders(files, first.header))
     for layout, (file, *_) in layouts.items():
         if differing := sorted(set(layout.header) ^ set(first.header)):
             raise DataError(
@@ -88,6 +89,8 @@ def read_csv(files: Sql, types: Sequence[str], **options: Sql) -> Sql:
 
 
 def _select(files: Sql, layout: _Layout, names: Sequence[str], options: Csv) -> exp.Select:
+    cells = {column: name(f"c{at}") for at, column in enumerate(layout.header)}
+    folders = {c: partition_text(name("filename"), c) for c in names if c not in cells}
     reader = read_csv(
         files,
         ["VARCHAR"] * len(layout.header),
@@ -95,13 +98,14 @@ def _select(files: Sql, layout: _Layout, names: Sequence[str], options: Csv) -> 
         skip=whole(layout.skip),
         delim=text(layout.delimiter),
         encoding=text(options.encoding),
+        **({"filename": exp.true()} if folders else {}),
     )
-    cells = [f"c{layout.header.index(column)}" for column in names]
-    filled = nodes.not_null(exp.Coalesce(this=name(cells[0]), expressions=[*map(name, cells[1:])]))
-    columns = [named(name(cell), column) for cell, column in zip(cells, names, strict=True)]
+    first, *rest = (cell.copy() for cell in cells.values())
+    filled = nodes.not_null(exp.Coalesce(this=first, expressions=rest))
+    columns = [named((cells | folders)[column], column) for column in names]
     # In a step of its own, so that a column called c1 cannot stand for the reader's.
     rows = select_from(reader).where(filled, copy=False).subquery("pilz_cells", copy=False)
-    return exp.Select(expressions=columns, from_=exp.From(this=rows))
+    return select_from(rows, columns)
 
 
 def _layout(file: Path, options: Csv, section: str) -> _Layout:

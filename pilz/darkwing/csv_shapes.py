@@ -16,6 +16,8 @@ from pilz.settings.source import Csv
 
 class Shape(IntFlag):
     WHOLE = auto()
+    WHOLE_POINT = auto()  # 7.0
+    WHOLE_COMMA = auto()  # 7,0
     POINT_OR_THOUSANDS = auto()  # 1.234
     POINT = auto()
     COMMA_OR_THOUSANDS = auto()  # 1,234
@@ -44,8 +46,10 @@ _PATTERNS = {
     Shape.WHOLE: r"[+-]?(0|[1-9]\d{0,17})",
     Shape.DIGITS: r"[+-]?\d+",
     Shape.POINT_OR_THOUSANDS: r"[+-]?[1-9]\d{0,2}\.\d{3}",
+    Shape.WHOLE_POINT: r"[+-]?(0|[1-9]\d{0,17})\.0+",
     Shape.POINT: rf"[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))|{_SPACED}\.\d+",
     Shape.COMMA_OR_THOUSANDS: r"[+-]?[1-9]\d{0,2},\d{3}",
+    Shape.WHOLE_COMMA: r"[+-]?(0|[1-9]\d{0,17}),0+",
     Shape.COMMA: rf"[+-]?\d*,\d+{_EXPONENT}|{_SPACED},\d+",
     Shape.GROUPED_POINT: r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?",
     Shape.GROUPED_COMMA: r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?",
@@ -89,7 +93,7 @@ def survey(engine: Engine, cells: Cells, options: Csv) -> dict[str, Survey]:
     numbered = [named(name(column), str(index)) for index, column in enumerate(cells.names)]
     steps = Steps(cells.select)
     steps.add("numbered", numbered)
-    long = exp.Var(this='(UNPIVOT pilz_numbered ON COLUMNS(*) INTO NAME "at" VALUE "cell")')
+    long = exp.Var(this=f'(UNPIVOT {steps.last} ON COLUMNS(*) INTO NAME "at" VALUE "cell")')
     padded = named(call("STARTS_WITH", name("cell"), text(" ")), "padded")
     counted = [
         name("at"),

@@ -3,9 +3,11 @@
 Where a column could be read two ways, it gets a doubt that names the key to settle it.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 from sqlglot import exp
 
@@ -16,14 +18,15 @@ from pilz.darkwing.csv_reader import Cells
 from pilz.darkwing.csv_shapes import SPACES, Shape, Survey, is_missing_word, survey, trimmed
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field
-from pilz.model.columns import Column, Kind
+from pilz.model.columns import Column, Kind, Written
 from pilz.settings.source import Csv
 
-_SAYS_POINT = Shape.POINT | Shape.GROUPED_POINT
-_SAYS_COMMA = Shape.COMMA | Shape.GROUPED_COMMA
+_SAYS_POINT = Shape.WHOLE_POINT | Shape.POINT | Shape.GROUPED_POINT
+_SAYS_COMMA = Shape.WHOLE_COMMA | Shape.COMMA | Shape.GROUPED_COMMA
 _EITHER = Shape.POINT_OR_THOUSANDS | Shape.COMMA_OR_THOUSANDS
 _NUMBER = Shape.WHOLE | Shape.SPACED | _SAYS_POINT | _SAYS_COMMA | _EITHER
 _TIME = Shape.DATE | Shape.TIMESTAMP | Shape.INSTANT | Shape.SPELT_DATE
+_WHOLE = Shape.WHOLE | Shape.WHOLE_POINT | Shape.WHOLE_COMMA
 _CODES = (Shape.WHOLE, Shape.DATE, Shape.TIMESTAMP)
 """What a key or a code may be, besides text."""
 _FEW_STRAYS = 0.1
@@ -45,9 +48,8 @@ class _Typed:
 def typed(
     engine: Engine, cells: Cells, options: Csv, section: str, trained: Sequence[Column]
 ) -> tuple[exp.Select, tuple[Field, ...]]:
-    typer = _Typer(engine, cells, options, section)
-    kinds = {column.name.lower(): column.kind for column in trained}
-    columns = [typer.column(column, kinds.get(column.lower())) for column in typer.filled()]
+    typer = _Typer(engine, cells, options, section, trained)
+    columns = [typer.column(column) for column in typer.filled()]
     select = exp.Select(
         expressions=[named(column.value, column.field.name) for column in columns],
         from_=exp.From(this=cells.select.subquery("pilz_text")),
@@ -56,9 +58,16 @@ def typed(
 
 
 class _Typer:
-    def __init__(self, engine: Engine, cells: Cells, options: Csv, section: str) -> None:
+    def __init__(
+        self, engine: Engine, cells: Cells, options: Csv, section: str, trained: Sequence[Column]
+    ) -> None:
         self._engine, self._cells, self._options, self._section = engine, cells, options, section
         self._surveys = survey(engine, cells, options)
+        by_name = {column.name.lower(): column for column in reversed(trained)}
+        self._trained = {c: by_name[c.lower()] for c in cells.names if c.lower() in by_name}
+
+    def _written(self, column: str) -> Written:
+        return self._trained[column].written if column in self._trained else Written()
 
     def filled(self) -> list[str]:
         """Without a column that has neither a name nor a value, as after a last delimiter."""
@@ -66,9 +75,12 @@ class _Typer:
             c for c in self._cells.names if self._surveys[c].cells or c not in self._cells.unnamed
         ]
 
-    def column(self, column: str, trained: Kind | None) -> _Typed:
-        seen = self._surveys[column]
-        shapes = seen.shapes & ~Shape.WORD
+    def column(self, column: str) -> _Typed:
+        seen, known = self._surveys[column], self._trained.get(column)
+        shapes, trained = seen.shapes & ~Shape.WORD, known.kind if known else None
+        if trained is Kind.CODE and shapes in _WHOLE and shapes not in Shape.WHOLE:
+            digits = call("REGEXP_REPLACE", self._cell(column), text("[.,]0+$"), text(""))
+            return self._cast(column, digits, "BIGINT", Kind.CODE)
         if trained is Kind.TEXT or (trained is Kind.CODE and shapes not in _CODES):
             return self._text(column)
         if trained is Kind.NUMBER:
@@ -112,14 +124,15 @@ class _Typer:
         described = f"text such as {seen.first_text or seen.example!r}"
         return _Typed(Field(column, described, Kind.TEXT, doubt), value)
 
-    def _cast(self, column: str, value: Sql, to: str, kind: Kind) -> _Typed:
-        return _Typed(Field(column, to, kind), cast(value, to))
+    def _cast(self, column: str, value: Sql, to: str, kind: Kind, **written: Any) -> _Typed:
+        return _Typed(Field(column, to, kind, written=Written(**written)), cast(value, to))
 
     def _number(self, column: str, seen: Survey) -> _Typed:
         shapes, value = seen.shapes & ~Shape.WORD, self._cell(column)
         if shapes in Shape.WHOLE:
-            return self._cast(column, value, "BIGINT", Kind.CODE)
-        mark = self._decimal_mark(shapes)
+            mark = self._options.decimal or self._file_mark()
+            return self._cast(column, value, "BIGINT", Kind.CODE, decimal=mark)
+        mark = self._decimal_mark(column, shapes)
         if mark is None or shapes & (_SAYS_COMMA if mark == "." else _SAYS_POINT):
             key = f"{self._section}.csv.decimal"
             doubt = f"holds {seen.example!r}, whose mark may be decimal or thousands. Set {key}"
@@ -133,18 +146,28 @@ class _Typer:
             call("TRANSLATE", value, text(mark + thousands), text(".")),
             "DOUBLE",
             Kind.NUMBER,
+            decimal=mark,
         )
 
-    def _decimal_mark(self, shapes: Shape) -> str | None:
-        """By the job, else by the column, else by the other columns, else by the delimiter."""
-        if self._options.decimal:
-            return self._options.decimal
-        others = Shape(0)
+    def _file_mark(self) -> str | None:
+        """The decimal mark that the file's numbers show, if they show one."""
+        every = Shape(0)
         for seen in self._surveys.values():
-            others |= seen.shapes if seen.shapes in _NUMBER | Shape.WORD else 0
-        for evidence in (shapes, others):
-            if bool(evidence & _SAYS_POINT) != bool(evidence & _SAYS_COMMA):
-                return "." if evidence & _SAYS_POINT else ","
+            every |= seen.shapes if seen.shapes in _NUMBER | Shape.WORD else 0
+        return _mark_of(every)
+
+    def _decimal_mark(self, column: str, shapes: Shape) -> str | None:
+        """By the job, else the column, else training, else the other columns or the delimiter."""
+        if mark := self._options.decimal or _mark_of(shapes):
+            return mark
+        if trained := self._written(column).decimal:
+            marks = (
+                (_mark_of(s.shapes), self._written(c).decimal) for c, s in self._surveys.items()
+            )
+            # If another column has changed its mark since training, this one may have too.
+            return None if any(now and then and now != then for now, then in marks) else trained
+        if mark := self._file_mark():
+            return mark
         is_plain = self._cells.delimiter != ";" and Shape.COMMA_OR_THOUSANDS not in shapes
         return "." if is_plain or not shapes & (_EITHER | _SAYS_COMMA) else None
 
@@ -175,13 +198,17 @@ class _Typer:
             return self._text(
                 column, f"holds dates that fit no one format, such as {odd!r}. {remedy}"
             )
-        if len({formats[0][:2] for formats in fitting}) > 1 and fitting[0] != [given]:
+        by_order = {_is_day_first(formats[0]): formats for formats in reversed(fitting)}
+        chosen: list[str] | None = fitting[0]
+        if len(by_order) > 1 and chosen != [given]:
+            chosen = by_order.get(self._written(column).day_first)
+        if chosen is None:
             problem = f"holds dates such as {example!r} where day and month could be either way"
             return self._text(column, f"{problem}. Set {key}")
-        parsed = _parsed("STRPTIME", self._cell(column), fitting[0])
-        if any("%M" in spelling for spelling in fitting[0]):
-            return self._cast(column, parsed, "TIMESTAMP", Kind.TIMESTAMP)
-        return self._cast(column, parsed, "DATE", Kind.DATE)
+        parsed, order = _parsed("STRPTIME", self._cell(column), chosen), _is_day_first(chosen[0])
+        if any("%M" in spelling for spelling in chosen):
+            return self._cast(column, parsed, "TIMESTAMP", Kind.TIMESTAMP, day_first=order)
+        return self._cast(column, parsed, "DATE", Kind.DATE, day_first=order)
 
     def _failures(self, column: str, spellings: list[list[str]]) -> list[tuple[int, str]]:
         """For each spelling: how many values it does not read as a date after 1000, and one."""
@@ -200,3 +227,14 @@ class _Typer:
 
 def _parsed(function: str, value: Sql, formats: list[str]) -> Sql:
     return call(function, value, exp.Array(expressions=[text(spelling) for spelling in formats]))
+
+
+def _mark_of(shapes: Shape) -> str | None:
+    says_point, says_comma = bool(shapes & _SAYS_POINT), bool(shapes & _SAYS_COMMA)
+    return None if says_point == says_comma else "." if says_point else ","
+
+
+def _is_day_first(spelling: str) -> bool | None:
+    """None for a format that says nothing of how 01/02/2024 is meant."""
+    order = re.match(r"%-?(d\W%-?m|m\W%-?d)", spelling)
+    return order[1].startswith("d") if order else None

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.nodes import Sql, apply, case, name, named, whole
+from pilz.codegen.nodes import Sql, case, name, named, whole
 from pilz.codegen.steps import Steps
 from pilz.codegen.values import literal, read
 from pilz.darkwing.engine import DRAWS, Engine
-from pilz.learn.protocol import Role
-from pilz.model.columns import Column, Kind
-from pilz.model.roles import Roles
+from pilz.model.columns import Column
+from pilz.model.roles import Role, Roles
 
 _LOT_SALT = 2**40
 """Above every seed, so that who is held out says nothing of who is sampled."""
@@ -31,33 +30,34 @@ class Dealing:
         identity = [self._engine.identifying(column) for column in roles.identity_columns]
         inputs = {self._identity: self._engine.digest(identity or [*map(name, row_ids)])}
         if roles.group:
-            inputs[self._group] = read(Column(name=roles.group, kind=Kind.CODE), dialect)
+            inputs[self._group] = _unless_null(self._engine, dialect.exact_text(name(roles.group)))
+        elif roles.together:
+            inputs[self._group] = together_digest(self._engine, roles.together)
         if roles.time and roles.cutoff is not None:
             cutoff = literal(roles.cutoff, roles.time.kind, dialect)
             inputs[self._late] = nodes.one_if(nodes.at_least(read(roles.time, dialect), cutoff))
         return [named(value, alias) for alias, value in inputs.items()]
 
-    def add_steps(self, label: str, fresh: str | None) -> None:
-        """Rows whose column `fresh` is 1 lay outside training, and count as held out."""
+    def add_steps(self, label: str) -> None:
         roles, engine, identity = self._roles, self._engine, name(self._identity)
         if roles.identity == "content":
             # Identical rows must not be sampled as one block.
-            alike = [identity.copy(), *([name(fresh)] if fresh else [])]
             last = exp.Ordered(this=name(label), nulls_first=False)
-            occurrence = nodes.window(exp.RowNumber(), alike, [last])
+            occurrence = nodes.window(exp.RowNumber(), [identity.copy()], [last])
             identity = engine.digest([nodes.cast(identity, "DOUBLE"), occurrence])
         owner = identity.copy()
-        if roles.group:
-            grouped = (nodes.not_null(name(self._group)), engine.digest([name(self._group)]))
-            owner = case([grouped], owner)
+        if roles.group or roles.together:
+            is_common = nodes.among(name(self._group), [*map(whole, roles.common)])
+            alone = nodes.any_of([nodes.is_null(name(self._group)), is_common])
+            owner = case([(alone, owner)], name(self._group))
         draw, lot = engine.mix(identity, roles.seed), engine.mix(owner, roles.seed + _LOT_SALT)
         self._steps.extend("order", [named(draw, self.draw), named(lot, self.lot)])
-        self._steps.extend("roles", [named(self._role(fresh), self.role)])
+        self._steps.extend("roles", [named(self._role(), self.role)])
 
-    def _role(self, fresh: str | None) -> Sql:
+    def _role(self) -> Sql:
         """NULL for a late row whose group began earlier: neither side may have it."""
         roles = self._roles
-        whens = [(nodes.equal(name(fresh), whole(1)), whole(Role.HOLDOUT))] if fresh else []
+        whens = []
         if roles.time:
             late: Sql = whole(Role.HOLDOUT)
             if roles.group:
@@ -76,12 +76,12 @@ class Dealing:
     def has(self, role: Role) -> Sql:
         return nodes.equal(name(self.role), whole(role))
 
-    def unseen_by(self) -> Sql:
-        """Which predictor never saw the row: 0 for the model's own, else its fold's, or NULL."""
-        whens = [(self.has(Role.HOLDOUT), whole(0))]
-        if (
-            self._roles.folds and not self._roles.has_holdout
-        ):  # the twin of `learn.folds.Fold.checked`
-            remainder = apply(exp.Mod, name(self.lot), whole(self._roles.folds))
-            whens.append((self.has(Role.FIT), exp.Add(this=remainder, expression=whole(1))))
-        return case(whens)
+
+def together_digest(engine: Engine, columns: Sequence[Column]) -> Sql:
+    """The same for rows that stay together; NULL for a row that names no entity."""
+    values = [engine.identifying(column) for column in columns]
+    return engine.digest(values) if values[1:] else _unless_null(engine, values[0])
+
+
+def _unless_null(engine: Engine, value: Sql) -> Sql:
+    return case([(nodes.not_null(exp.Paren(this=value.copy())), engine.digest([value]))])

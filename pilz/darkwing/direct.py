@@ -8,7 +8,8 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.nodes import name, named, whole
 from pilz.darkwing.table import LabelledTable, Query
-from pilz.learn.protocol import Region, Role, Rows
+from pilz.learn.protocol import Region, Rows
+from pilz.model.roles import Role
 
 
 def fetch_node(

@@ -1,7 +1,8 @@
 """A connection. Every statement takes one path, which logs it, counts it and words its errors."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -13,11 +14,11 @@ from sqlglot import exp
 
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.layout import render
-from pilz.codegen.nodes import Sql, named, text
+from pilz.codegen.nodes import Sql, name, named, text
 from pilz.codegen.values import read
 from pilz.darkwing.relation import Field, Relation, database_rows, filtered, user_sql_of
 from pilz.errors import PilzError, RunError, redacted
-from pilz.model.columns import Column
+from pilz.model.columns import Column, Kind
 from pilz.settings.source import Output, Source
 
 DRAWS = 2**53
@@ -56,6 +57,10 @@ class Engine(ABC):
     dialect: ClassVar[Dialect]
     driver_errors: ClassVar[tuple[type[Exception], ...]]
     replacing: ClassVar[Replacing]
+    kinds: ClassVar[Mapping[str, Kind]]
+    """By a pattern for the engine's name of a type."""
+    staging_options: ClassVar[str] = ""
+    """For a temporary table."""
 
     def __init__(self, traffic: Traffic) -> None:
         self.traffic = traffic
@@ -109,19 +114,26 @@ class Engine(ABC):
         shadowed = {field.name.lower() for field in fields} & {value.name for value in row_id}
         return Relation(select, fields, [] if shadowed else row_id)
 
+    def kind_of(self, type_name: str) -> Kind | None:
+        found = (k for p, k in self.kinds.items() if re.fullmatch(p, type_name, re.DOTALL))
+        return next(found, None)
+
     def hash_check(self) -> int:
         check = named(self.mix(self.digest([self.dialect.exact_text(text("pilz"))]), 0), "check")
         return int(self.run(exp.Select(expressions=[check])).item())
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self.run("BEGIN")
+        self._begin()
         try:
             yield
             self.run("COMMIT")
         except BaseException:
             self.tidy("ROLLBACK")
             raise
+
+    def _begin(self) -> None:
+        self.run("BEGIN")
 
     def tidy(self, statement: str) -> None:
         """Clean up, without hiding the failure that may have broken the connection."""
@@ -170,7 +182,17 @@ class Engine(ABC):
 
     def identifying(self, column: Column) -> Sql:
         """The column in the form that is quickest to hash, with different values kept apart."""
+        if column.kind is Kind.CODE and not column.categorical:
+            return self.dialect.exact_text(name(column.name))
         return read(column, self.dialect)
+
+    def changing(self, field: Field) -> Sql:
+        """The column in a form whose `digest` changes with any change of its value."""
+        return name(field.name)
+
+    def refuse_unsafe(self, table: exp.Table) -> None:
+        """Refuse an output of which a DELETE might miss rows."""
+        return
 
     def count_distinct(self, value: Sql, relation: Relation, key: Sequence[str]) -> Sql:
         """Of a value that stands for the relation's key."""

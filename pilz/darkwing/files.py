@@ -6,10 +6,11 @@ from pathlib import Path
 
 from sqlglot import exp
 
-from pilz.codegen.nodes import Sql, call, equal, name, named, select_from, text
+from pilz.codegen.nodes import name, named, select_from, text
 from pilz.darkwing.csv_reader import read_csv, text_cells
 from pilz.darkwing.csv_types import typed
 from pilz.darkwing.engine import Engine
+from pilz.darkwing.parquet import parquet_table, read_parquet
 from pilz.darkwing.relation import Relation, filtered, user_sql_of
 from pilz.errors import JobError
 from pilz.model.columns import Column, Kind
@@ -36,15 +37,9 @@ def location_of(url: str) -> str:
     return glob.escape(url) if Path(url).is_file() else f"{glob.escape(str(folder))}/{pattern}"
 
 
-def parquet_rows(url: str) -> Sql:
-    by_name = equal(exp.var("union_by_name"), exp.true())
-    return exp.Table(this=call("READ_PARQUET", text(location_of(url)), by_name))
-
-
 def written_parquet(file: Path) -> exp.Select:
     """A file of ours, which takes no column from a folder called key=value."""
-    plain = equal(exp.var("hive_partitioning"), exp.false())
-    return select_from(exp.Table(this=call("READ_PARQUET", text(glob.escape(str(file))), plain)))
+    return select_from(read_parquet(glob.escape(str(file)), hive_partitioning=exp.false()))
 
 
 def copied_csv(file: Path, types: Mapping[str, str], *, header: bool = False) -> exp.Select:
@@ -69,16 +64,16 @@ def file_relation(
         )
     location = location_of(source.url)
     if source.storage == "parquet":
-        rows = parquet_rows(source.url)
-        fields = engine.describe(select_from(rows.copy()))
+        rows, fields = parquet_table(engine, location, files)
         row_id = [name("file_index"), name("file_row_number")]
-        if {field.name.lower() for field in fields} & {value.name for value in row_id}:
+        shadowed = {field.name.lower() for field in fields} & {value.name for value in row_id}
+        if shadowed or not isinstance(rows, exp.Table):
             row_id = []
     else:
         cells = text_cells(location, files, source.csv, section)
-        # A key is whole numbers or text: 1.10 and 1.1 are two keys.
+        # A key is whole numbers or text: 1.10 and 1.1 are two keys, but 1.0 is 1.
         keys = [Column(name=part, kind=Kind.CODE) for part in source.key]
-        select, fields = typed(engine, cells, source.csv, section, (*keys, *trained))
+        select, fields = typed(engine, cells, source.csv, section, (*trained, *keys))
         rows = exp.Subquery(this=select, alias=exp.TableAlias(this=exp.to_identifier("pilz_file")))
         row_id = [engine.dialect.position()]
     select = filtered(rows, source, section, user_sql_of(source, engine.dialect))

@@ -1,18 +1,23 @@
 """Polars, pandas and Arrow frames, all brought to one form."""
 
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import duckdb
+import numpy as np
 import polars as pl
 
 from pilz.errors import DataError, listing
+from pilz.model.columns import Column
 
 
-def as_polars(frame: Any) -> pl.DataFrame:
+def as_polars(frame: Any, trained: Sequence[Column] = ()) -> pl.DataFrame:
+    """A pandas category is spelt as the `trained` column of its name spelt it."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().collect()
     if type(frame).__module__.startswith("pandas") and hasattr(frame, "columns"):
-        return _from_pandas(frame)
+        return _from_pandas(frame, {column.name: column for column in trained})
     if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
         return pl.DataFrame(frame)
     raise DataError(
@@ -21,19 +26,37 @@ def as_polars(frame: Any) -> pl.DataFrame:
     )
 
 
-def _from_pandas(frame: Any) -> pl.DataFrame:
+def _from_pandas(frame: Any, trained: Mapping[str, Column]) -> pl.DataFrame:
     """Through DuckDB, which needs no pyarrow and reads columns of mixed objects as text."""
     _refuse_repeats([str(column) for column in frame.columns])
     # Names of groups, such as `pd.cut` makes, for which DuckDB has no type.
     labels = [
         c for c in frame if str(frame[c].dtype).startswith(("category", "interval", "period"))
     ]
-    frame = frame.astype(dict.fromkeys(labels, "string"))
+    frame = frame.copy(deep=False)
+    for label in labels:
+        frame[label] = _category(frame[label].astype("category"), trained.get(str(label)))
     try:
         with duckdb.connect(config={"pandas_analyze_sample": 2**62}) as connection:
             return pl.DataFrame(connection.from_df(frame).materialize())
     except duckdb.Error as error:
         raise DataError(f"The pandas frame cannot be read. {error}") from None
+
+
+def _category(series: Any, trained: Column | None) -> Any:
+    """From its list of categories: one NaN among the values would make 7 read as 7.0."""
+    categories = series.cat.categories
+    if trained and not trained.kind.is_text:
+        return series.astype("float64" if categories.dtype.kind in "iuf" else object)
+    known = {_plain(str(level)): level for level in trained.levels} if trained else {}
+    names = [str(category) for category in categories]
+    if not all(isinstance(category, str) for category in categories):
+        names = [str(known.get(plain, plain)) for plain in map(_plain, names)]
+    return np.array([*names, None], dtype=object)[series.cat.codes.to_numpy()]
+
+
+def _plain(spelling: str) -> str:
+    return re.sub(r"(?<=\d)\.0+(?!\d)", "", spelling)
 
 
 def _refuse_repeats(names: list[str]) -> None:
@@ -52,9 +75,9 @@ class _Stream:
         return self._frame.__arrow_c_stream__(requested_schema)
 
 
-def scannable(frame: Any) -> object:
+def scannable(frame: Any, trained: Sequence[Column]) -> object:
     """What DuckDB can read again and again."""
-    rows = as_polars(frame)
+    rows = as_polars(frame, trained)
     _refuse_repeats(rows.columns)
     if not rows.columns:
         raise DataError("The frame has no columns.")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
@@ -10,7 +10,7 @@ from pilz.codegen.nodes import Sql, case, name, whole
 from pilz.codegen.steps import Steps
 from pilz.codegen.values import literal, read
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.keys import null_key
+from pilz.darkwing.keys import key_checksum, null_key
 from pilz.darkwing.relation import Field, Relation
 from pilz.errors import DataError, JobError, did_you_mean, listing
 from pilz.model import model
@@ -23,6 +23,9 @@ MOST_VALUES = 10_000
 """Of a target with a `positive`."""
 FEWEST_ROWS = 2
 REST = "(the rest)"
+_NO_LABEL = MISSING_WORDS - {"none"}
+"""Beside yes and no, these say that the answer is not known. "None" is an answer."""
+_COMPANIONS = {"y": ("n", "yes"), "n": ("y", "no"), "t": ("f", "true"), "f": ("t", "false")}
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,17 @@ class Census:
     labels: dict[str, Label]
     """By their folded names."""
     unlabelled: int
+    values: dict[Level, int]
+    """The rows of each value, as the engine spells it."""
+    key_checksum: int | None
 
-    def find(self, value: object) -> Label | None:
+    def find(self, value: object, *, or_synonym: bool = True) -> Label | None:
+        """The label with that spelling or, failing that, with its meaning."""
         folded = _fold(str(value))
+        sides = (TRUE_WORDS, FALSE_WORDS) if or_synonym else ()
         wanted = [
             folded,
-            *(s for side in (TRUE_WORDS, FALSE_WORDS) if folded in side for s in sorted(side)),
+            *(s for side in sides if folded in side for s in sorted(side)),
         ]
         return next(
             (self.labels[w] for w in (*wanted, _as_number(folded)) if w in self.labels), None
@@ -77,35 +85,49 @@ def take_census(
         raise DataError(f"The target {field.name!r} {problem}.")
     target, steps = field.column(), Steps(relation.select)
     keyless = nodes.count_where(nodes.any_of(nodes.is_null(name(part.name)) for part in key))
-    select = steps.grouped([read(target, engine.dialect)], [nodes.count_rows(), keyless])
+    totals = [nodes.count_rows(), keyless, key_checksum(engine, key) if key else nodes.count_rows()]
+    select = steps.grouped([read(target, engine.dialect)], totals)
     found = engine.scan(select.limit(MOST_VALUES + 1, copy=False)).rows()
     if len(found) > MOST_VALUES:
         raise _too_many(target, f"over {MOST_VALUES:,}")
     if rows := sum(row[2] for row in found):
         raise null_key([part.name for part in key], rows)
-    if any(value in (float("inf"), float("-inf")) for value, _, _ in found):
+    values = {row[0]: row[1] for row in found if row[0] is not None}
+    if values.keys() & {float("inf"), float("-inf")}:
         raise DataError(
             f"The target {field.name!r} holds an infinite value. Filter it with `where`."
         )
-    labels = _merged(target, {value: count for value, count, _ in found if value is not None})
-    return Census(
-        target, labels, sum(row[1] for row in found) - sum(x.rows for x in labels.values())
-    )
+    names = class_names([_shown(value, target.kind) for value in values])
+    labels = _merged(target, values, dict(zip(values, names, strict=True)))
+    unlabelled = sum(row[1] for row in found) - sum(label.rows for label in labels.values())
+    checksum = sum(row[3] for row in found) if key else None
+    return Census(target, labels, unlabelled, values, checksum)
 
 
-def _merged(column: Column, counts: dict[Level, int]) -> dict[str, Label]:
-    """Join spellings that differ in case or spaces, or that all say yes, or all say no."""
-    shown = {value: _shown(value, column.kind) for value in counts}
-    folded = {value: _fold(shown[value]) for value in counts}
-    yes_no = set(folded.values()) - MISSING_WORDS <= TRUE_WORDS | FALSE_WORDS
-    if yes_no and set(folded.values()) & TRUE_WORDS and set(folded.values()) & FALSE_WORDS:
-        words = dict.fromkeys(TRUE_WORDS, "true") | dict.fromkeys(FALSE_WORDS, "false")
-        folded = {value: words.get(word, "") for value, word in folded.items()}
+def class_names(spellings: Sequence[str]) -> list[str]:
+    """The class of each spelling, or '' for no label.
+
+    Spellings are one class if they differ in case or spaces, or all say yes, or all say no.
+    """
+    folded = [_fold(spelling) for spelling in spellings]
+    words = set(folded) - _NO_LABEL
+    is_yes_no = words <= TRUE_WORDS | FALSE_WORDS and words & TRUE_WORDS and words & FALSE_WORDS
+    # Among N, T and F, nothing says that N means no.
+    lone = any(words.isdisjoint(_COMPANIONS[letter]) for letter in words & _COMPANIONS.keys())
+    if not is_yes_no or (lone and len(words) > 2):
+        return folded
+    truths = dict.fromkeys(TRUE_WORDS, "true") | dict.fromkeys(FALSE_WORDS, "false")
+    return [truths.get(word, "") for word in folded]
+
+
+def _merged(column: Column, counts: dict[Level, int], names: dict[Level, str]) -> dict[str, Label]:
     spellings: dict[str, Counter[Level]] = {}
     for value in sorted(counts):
-        spellings.setdefault(folded[value], Counter())[value] = counts[value]
+        spellings.setdefault(names[value], Counter())[value] = counts[value]
     return {
-        word: Label(shown[seen.most_common(1)[0][0]].strip(), tuple(seen), seen.total())
+        word: Label(
+            _shown(seen.most_common(1)[0][0], column.kind).strip(), tuple(seen), seen.total()
+        )
         for word, seen in spellings.items()
         if word
     }
@@ -157,8 +179,14 @@ def classes_to_learn(census: Census, target: Target) -> Classes:
 
 def classes_of(census: Census, target: model.Target) -> Classes:
     """A trained model's classes among these rows. One that is absent has no rows."""
+    if not target.is_binary:  # a part of its classes must not be taken for yes and no
+        names = {value: _fold(_shown(value, census.column.kind)) for value in census.values}
+        census = replace(census, labels=_merged(census.column, census.values, names))
     labels = list(census.labels.values())
-    found = [census.find(each) or Label(each, (), 0) for each in target.classes]
+    found = [
+        census.find(each, or_synonym=target.is_binary) or Label(each, (), 0)
+        for each in target.classes
+    ]
     strange = [label.name for label in labels if label not in found]
     if not labels:
         raise DataError(f"No row has a label in {census.column.name!r}. Check the source.")

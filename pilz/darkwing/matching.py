@@ -1,5 +1,6 @@
 """Check that a source has the columns a model reads, and present them as training saw them."""
 
+import re
 from collections.abc import Sequence
 
 from sqlglot import exp
@@ -8,9 +9,9 @@ from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, case, cast, name, named
 from pilz.codegen.steps import Steps
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.relation import Field, Relation
+from pilz.darkwing.relation import Field, Relation, readable
 from pilz.errors import DataError, did_you_mean, listing
-from pilz.model.columns import Column, Kind
+from pilz.model.columns import Column, Kind, exact_up_to
 
 _TYPES = {Kind.NUMBER: "DOUBLE", Kind.BOOLEAN: "INT", Kind.CODE: "TEXT", Kind.TEXT: "TEXT"}
 
@@ -25,6 +26,7 @@ def adapted(
     pairs = [(column, field) for column, field in found.values() if field]
     unfit = [(c, field) for c, field in pairs if field.doubt or not c.accepts(field.kind)]
     _refuse_unless_empty(engine, relation, unfit)
+    _refuse_inexact(engine, relation, [(c, f) for c, f in pairs if c.is_code])
     changed = {field.name: named(_null(engine, column), column.name) for column, field in unfit}
     for column, field in pairs:
         if field.name not in changed and (value := _converted(engine, column, field)):
@@ -33,7 +35,9 @@ def adapted(
         return relation
     select = relation.select.copy()
     select.set("expressions", [changed.get(f.name) or name(f.name) for f in relation.fields])
-    return Relation(select, engine.describe(select), relation.row_id)
+    described = zip(engine.describe(select), relation.fields, strict=True)
+    fields = tuple(new if old.name in changed else old for new, old in described)
+    return Relation(select, fields, relation.row_id)
 
 
 def _refuse_unless_empty(
@@ -46,11 +50,21 @@ def _refuse_unless_empty(
     counts = engine.scan(steps.grouped([], [exp.Count(this=name(f.name)) for _, f in unfit]))
     for (column, field), filled in zip(unfit, counts.row(0), strict=True):
         if filled:
-            raise (
-                DataError(f"Column {field.name!r} {field.doubt}.")
-                if field.doubt
-                else column.refusal(field.type)
-            )
+            raise column.refusal(readable(field).type)
+
+
+def _refuse_inexact(
+    engine: Engine, relation: Relation, codes: Sequence[tuple[Column, Field]]
+) -> None:
+    """A long code has lost its last digits in a floating-point type."""
+    floats = [(c, f) for c, f in codes if re.match("float|real|double", f.type.lower())]
+    if not floats:
+        return
+    sizes = [exp.Max(this=exp.Abs(this=engine.dialect.number(name(f.name)))) for _, f in floats]
+    largest = engine.scan(Steps(relation.select).grouped([], sizes)).row(0)
+    for (column, field), size in zip(floats, largest, strict=True):
+        if size and size > exact_up_to(field.type.lower().startswith("double")):
+            raise column.refusal(f"{field.type} values too large to be exact")
 
 
 def _null(engine: Engine, column: Column) -> Sql:

@@ -1,7 +1,9 @@
 """Decide the rows' roles, and how many of each the pool holds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sqlglot import exp
@@ -10,16 +12,17 @@ from pilz.codegen import nodes
 from pilz.codegen.nodes import named
 from pilz.codegen.steps import Steps
 from pilz.codegen.values import read
+from pilz.darkwing.dealing import together_digest
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.labels import Classes
-from pilz.darkwing.recognising import where_digest
 from pilz.darkwing.relation import Field, Relation
 from pilz.darkwing.table import LabelledTable, Query
 from pilz.errors import DataError, JobError
 from pilz.learn.arrays import Floats
-from pilz.learn.protocol import Region, Role
+from pilz.learn.entities import COMMON_ROWS, COMMON_SHARE
+from pilz.learn.protocol import Region
 from pilz.model.columns import Column, Kind, comparable
-from pilz.model.roles import Roles
+from pilz.model.roles import Role, Roles
 from pilz.settings.job import Job
 from pilz.settings.train import Train
 
@@ -50,7 +53,6 @@ def plan_roles(
     is_coarse = job.train.n_trees <= _FEW_TREES and min(counts) >= _ENOUGH_TO_SPARE
     cross_fitted = scarce and job.train.pool_rows != 0 and not is_coarse
     key = [relation.field(column, "source.key").exact_column() for column in job.source.key]
-    by_row_id = not key and relation.row_id and sum(counts) > _CONTENT_IDENTITY_UP_TO
     holdout = job.holdout
     time = relation.field(holdout.time, "holdout.time") if holdout.time else None
     group = relation.field(holdout.group, "holdout.group") if holdout.group else None
@@ -58,16 +60,24 @@ def plan_roles(
     return Roles(
         seed=seed,
         hash_check=engine.hash_check(),
-        where=where_digest(job.source),
-        identity="key" if key else "row_id" if by_row_id else "content",
-        identity_columns=() if by_row_id else tuple(key or columns),
+        **row_identity(relation, key, columns, sum(counts)),
         holdout=0 if time else holdout.fraction or (0 if cross_fitted else spared),
         validation=0 if cross_fitted else spared * (1 - (holdout.fraction or 0) * (not time)),
         folds=(5 if min(counts) < 1000 else 3) if cross_fitted else 0,
         group=group.name if group else None,
-        time=time.column() if time else None,
+        time=time.column().plain if time else None,
         cutoff=_cutoff(engine, relation, classes, time, holdout.fraction) if time else None,
     )
+
+
+def row_identity(
+    relation: Relation, key: Sequence[Column], columns: Sequence[Column], rows: int
+) -> dict[str, Any]:
+    """The fields of `Roles` that say what tells the rows apart."""
+    if not key and relation.row_id and rows > _CONTENT_IDENTITY_UP_TO:
+        return {"identity": "row_id"}
+    plain = tuple(column.plain for column in key or columns)
+    return {"identity": "key" if key else "content", "identity_columns": plain}
 
 
 def _cutoff(
@@ -130,7 +140,7 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
 
 def _stratum_sizes(table: LabelledTable) -> Floats:
     roles = table.roles
-    if roles.time or roles.group or table.fresh is not None:  # not in proportion, so count them
+    if roles.time or roles.group:  # not in proportion, so count them
         return np.asarray(count_cells(table, [Region()])[0].sum(axis=-1))
     shares = [1 - roles.validation - roles.holdout, roles.validation, roles.holdout]
     return np.outer([label.rows for label in table.classes.labels], shares)
@@ -160,3 +170,16 @@ def _rates(sizes: Floats, rows: float) -> Floats:
         low, high = (level, high) if fits else (low, level)
     rates: Floats = np.minimum(low * np.array(_ROLE_SHARES) / np.maximum(sizes, 1e-9), 1.0)
     return rates
+
+
+def common_digests(table: LabelledTable, columns: Sequence[Column]) -> tuple[int, ...]:
+    """The values of these columns that too many labelled rows hold to keep them together."""
+    engine, steps = table.engine, Steps(table.relation.select)
+    digest, labelled = steps.alias("digest"), nodes.not_null(table.classes.index(engine.dialect))
+    steps.add_select(
+        "digests", steps.select([named(together_digest(engine, columns), digest)], labelled)
+    )
+    fewest = max(COMMON_SHARE * sum(label.rows for label in table.classes.labels), COMMON_ROWS)
+    is_common = nodes.at_least(nodes.count_rows(), nodes.whole(math.ceil(fewest)))
+    found = engine.scan(steps.grouped([nodes.name(digest)], []).having(is_common, copy=False))
+    return tuple(found.to_series().drop_nulls().sort())

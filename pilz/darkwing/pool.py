@@ -17,17 +17,21 @@ from pilz.codegen.nodes import Sql, case, divided, name, named, whole
 from pilz.darkwing.direct import fetch_node
 from pilz.darkwing.draw import draw
 from pilz.darkwing.engine import DRAWS
-from pilz.darkwing.plan import Budget, count_cells
+from pilz.darkwing.plan import Budget, count_cells, plan_budget
 from pilz.darkwing.table import LabelledTable, Query
+from pilz.errors import RunError
 from pilz.learn.arrays import Floats, Index, Ints, Sides
-from pilz.learn.protocol import Region, Role, Rows
-from pilz.model.columns import Column
+from pilz.learn.protocol import Region, Rows
+from pilz.model.columns import Column, comparable
+from pilz.model.roles import Role
 from pilz.settings.train import Train
 
 _ROOM_TO_USE = 0.8
 """A refill aims below its room, as the rows that it will bring are only estimated."""
 _WORTH_A_SCAN = 50
 """Rows that the other side of a thin node must have."""
+_TRICKLE = 0.005
+_SAMPLE_CELLS = 20_000_000
 _ANCHOR_UP_TO, _ANCHOR_BELOW = 2_000_000, 50_000
 """Exact counts cost a scan: worth it for a table up to this size, or a pool below that."""
 
@@ -53,9 +57,19 @@ class Pool:
         self.rows, self.draws = self._fetch([Fetched(Region(), budget.rates)], budget.first_rows)
         self._reweigh()
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds every labelled row."""
+        return bool((self.fetched[0].rates >= 1).all())
+
     def keep_columns(self, columns: Sequence[Column]) -> None:
         self._table = self._table.with_columns(columns)
-        values = {column.name: self.rows.values[column.name] for column in columns}
+        values = {
+            c.name: comparable(self.rows.values[c.name], c)
+            if c.decimals
+            else self.rows.values[c.name]
+            for c in columns
+        }
         self.rows = replace(self.rows, values=values)
 
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
@@ -169,9 +183,41 @@ class Pool:
         rows = self.rows
         self._rate = _rate_of(rows, self.fetched)
         weight = 1 / self._rate
+        self._refuse_change(weight)
         if self._anchors:
             weight = _anchored(rows, weight, *self._anchors)
         self.rows = replace(rows, weight=weight)
+
+    def _refuse_change(self, weight: Floats) -> None:
+        """Not every engine shows all scans the same rows. A trickle of new ones does no harm."""
+        roles, labels = self._table.roles, self._table.classes.labels
+        if roles.time and roles.group:  # some rows have no role, so the counts cannot agree
+            return
+        counted = np.array([label.rows for label in labels])
+        found, variance = (
+            np.bincount(self.rows.label, amount, len(labels))
+            for amount in (weight, weight * (weight - 1))
+        )
+        # A class of which no row was drawn shows no variance, though it has some.
+        lowest = 1 / np.maximum(self.fetched[0].rates.min(axis=1), 1e-12) - 1
+        slack = _TRICKLE * counted + 6 * np.sqrt(np.maximum(variance, counted * lowest))
+        changed = np.abs(found - counted) > slack
+        if self._anchors:
+            changed |= np.abs(self._anchors[1].sum(axis=(0, 2, 3)) - counted) > _TRICKLE * counted
+        if changed.any():
+            raise RunError(
+                f"The source changed between two scans: it no longer has the "
+                f"{counted[changed][0]:,} rows of class {labels[int(changed.argmax())].name!r} "
+                "that were counted. Run this again while nothing writes to it. If its SQL picks "
+                "rows at random, store them first."
+            )
+
+
+def sample_of(table: LabelledTable, most_rows: int) -> Rows:
+    """A bounded sample of labelled rows, for the commands that work in memory."""
+    rows = min(most_rows, _SAMPLE_CELLS // max(len(table.columns), 1))
+    settings = Train(pool_rows=rows, refills=0)
+    return Pool(table, plan_budget(table, settings), settings).rows
 
 
 def _rate_of(rows: Rows, regions: Sequence[Fetched]) -> Floats:

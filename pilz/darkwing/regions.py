@@ -7,7 +7,8 @@ import numpy as np
 from pilz.codegen import nodes
 from pilz.darkwing.table import LabelledTable, Query
 from pilz.learn.arrays import Ints
-from pilz.learn.protocol import Region, Role
+from pilz.learn.protocol import Region
+from pilz.model.roles import Role
 
 _A_SCAN = 500
 

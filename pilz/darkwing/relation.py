@@ -1,7 +1,6 @@
 """A source's rows and columns, as an engine sees them."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -9,11 +8,13 @@ from sqlglot import exp
 
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, select_from
-from pilz.codegen.user_sql import UserSql, table_named
-from pilz.errors import JobError, did_you_mean
-from pilz.model.columns import Column, Kind
+from pilz.codegen.user_sql import UserSql, as_of_places, table_named
+from pilz.errors import DataError, JobError, did_you_mean
+from pilz.model.columns import Column, Kind, Written
 from pilz.settings.load import read_text
 from pilz.settings.source import Source
+
+_UNKNOWN = Written()
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,17 @@ class Field:
     """CODE for any integer type; None for a type that cannot be a feature."""
     doubt: str = ""
     """Why a file's column cannot be read safely. It matters only if the column is used."""
+    written: Written = _UNKNOWN
 
     def column(self) -> Column:
         """As an ordered value or as text."""
         kind = Kind.NUMBER if self.kind is Kind.CODE else self.kind
-        return Column(name=self.name, kind=kind or Kind.TEXT)
+        return Column(name=self.name, kind=kind or Kind.TEXT, written=self.written)
 
     def exact_column(self) -> Column:
         """So that different values stay different, as a key's must."""
-        return Column(name=self.name, kind=Kind.CODE) if self.kind is Kind.CODE else self.column()
+        kind = self.kind or Kind.TEXT
+        return Column(name=self.name, kind=kind)
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,13 @@ class Relation:
         raise JobError(f"{key} names {name!r}, but the source has no such column. {hint}")
 
 
+def readable(field: Field) -> Field:
+    """Refuse a column that cannot be read safely."""
+    if field.doubt:
+        raise DataError(f"Column {field.name!r} {field.doubt}.")
+    return field
+
+
 def user_sql_of(source: Source, dialect: Dialect) -> UserSql:
     return UserSql(dialect, source.as_of or datetime.now(UTC).date())
 
@@ -76,12 +86,9 @@ def filtered(rows: Sql, source: Source, section: str, sql: UserSql) -> exp.Selec
     return select
 
 
-def kind_by_pattern(type_name: str, kinds: Mapping[str, Kind]) -> Kind | None:
-    return next((k for p, k in kinds.items() if re.fullmatch(p, type_name, re.DOTALL)), None)
-
-
-def mentions_as_of(source: Source) -> bool:
+def mentions_as_of(source: Source, dialect: Dialect) -> bool:
+    """Whether the source's rows depend on `:as_of`. A comment or a string does not count."""
     in_file = read_text(source.query_file, "query file") if source.query_file else None
-    return bool(
-        re.search(r"[:$]as_of\b", f"{in_file} {source.query} {source.where}", re.IGNORECASE)
+    return any(
+        as_of_places(text, dialect) for text in (in_file, source.query, source.where) if text
     )

@@ -1,7 +1,7 @@
 """The labelled rows of a source, each with its role and its place in the random order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.labels import Classes
 from pilz.darkwing.relation import Relation
 from pilz.learn.protocol import Region, Rows
+from pilz.model.base import free_name
 from pilz.model.columns import Column, comparable
 from pilz.model.roles import Roles
 
@@ -26,8 +27,15 @@ class LabelledTable:
     classes: Classes
     roles: Roles
     columns: tuple[Column, ...]
-    fresh: Sql | None = None
-    """A condition for rows that lay outside training, whatever `roles` would deal them."""
+    extras: Mapping[str, Sql] = field(default_factory=dict)
+    """More values to fetch, over the source's columns, by names that `free_names` gave."""
+    rival: tuple[Roles, str, str] | None = None
+    """Another model's roles, and the names under which to fetch its role and its lot."""
+
+    def free_names(self, *wanted: str) -> list[str]:
+        """Names that no fetched value has."""
+        taken = {each.lower() for each in (*(c.name for c in self.columns), *self.extras)}
+        return [free_name(each, taken) for each in wanted]
 
     def with_columns(self, columns: Sequence[Column]) -> "LabelledTable":
         return replace(self, columns=tuple(columns))
@@ -40,47 +48,36 @@ class LabelledTable:
             column.name: comparable(own, column).rechunk()
             for column, own in zip(self.columns, series[4:], strict=False)
         }
+        more = (*self.extras, *(self.rival[1:] if self.rival else ()))
+        values |= dict(zip(more, series[4 + len(self.columns) :], strict=False))
         return Rows(values, label, np.ones(len(frame)), role, lot)
 
 
 class Query:
     """Steps that end in a row's `label`, `role`, `lot`, `draw`, and its features."""
 
-    def __init__(
-        self, table: LabelledTable, extra: Sequence[Sql] = (), rival: Roles | None = None
-    ) -> None:
-        """`extra` are values over the source's columns; `extras` names them afterwards.
-
-        With the roles of a `rival` model, `dealings` has a second entry.
-        """
+    def __init__(self, table: LabelledTable) -> None:
         self._table, engine = table, table.engine
-        every = [table.roles, *([rival] if rival else [])]
+        every = [table.roles, *([table.rival[0]] if table.rival else [])]
+        taken = {field.name.lower() for field in table.relation.fields}
         by_row_id = any(roles.identity == "row_id" for roles in every)
-        row_ids = {f"pilz_row_{i}": v for i, v in enumerate(table.relation.row_id) if by_row_id}
+        row_ids = {free_name("pilz_row", taken): v for v in table.relation.row_id if by_row_id}
         source = table.relation.select.select(*(named(v.copy(), k) for k, v in row_ids.items()))
         self.steps = steps = Steps(source)
         self.scope = Scope.of(table.columns, steps, engine.dialect)
-        self.dealings = [Dealing(roles, engine, steps) for roles in every]
-        self.dealing = own = self.dealings[0]
-        self.label, self.role, self.lot, self.draw = (
-            steps.alias("label"),
-            own.role,
-            own.lot,
-            own.draw,
-        )
-        self.extras = [steps.alias("extra") for _ in extra]
+        self.dealing, *self._rivals = dealings = [Dealing(roles, engine, steps) for roles in every]
+        self.label = steps.alias("label")
+        self.role, self.lot, self.draw = self.dealing.role, self.dealing.lot, self.dealing.draw
+        self.extras = {extra: steps.alias("extra") for extra in table.extras}
         inputs = [
             *self.scope.reads(table.columns),
             named(table.classes.index(engine.dialect), self.label),
-            *(named(value.copy(), alias) for value, alias in zip(extra, self.extras, strict=True)),
-            *(value for dealing in self.dealings for value in dealing.inputs(list(row_ids))),
+            *(named(table.extras[extra].copy(), alias) for extra, alias in self.extras.items()),
+            *(value for dealing in dealings for value in dealing.inputs(list(row_ids))),
         ]
-        fresh = None
-        if table.fresh is not None:
-            inputs.append(named(nodes.one_if(table.fresh.copy()), fresh := steps.alias("fresh")))
         steps.add("inputs", inputs)
-        for dealing in self.dealings:
-            dealing.add_steps(self.label, fresh)
+        for dealing in dealings:
+            dealing.add_steps(self.label)
 
     def labelled(self) -> Sql:
         return nodes.all_of([nodes.not_null(name(self.label)), nodes.not_null(name(self.role))])
@@ -102,4 +99,6 @@ class Query:
 
     def row_columns(self) -> list[Sql]:
         features = [self.scope.value(column.name) for column in self._table.columns]
-        return [*map(name, (self.label, self.role, self.lot, self.draw)), *features]
+        rival = [column for dealing in self._rivals for column in (dealing.role, dealing.lot)]
+        first = (self.label, self.role, self.lot, self.draw)
+        return [*map(name, first), *features, *map(name, (*self.extras.values(), *rival))]

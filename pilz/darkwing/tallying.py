@@ -9,16 +9,19 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.flagging import expected_saving
 from pilz.codegen.nodes import Sql, apply, case, cast, double, name, named, whole
-from pilz.codegen.points import Summed, add_log_odds, probabilities
+from pilz.codegen.points import add_log_odds, probabilities
 from pilz.codegen.steps import Steps
-from pilz.darkwing.engine import Engine
-from pilz.darkwing.recognising import UnknownRowsError
+from pilz.darkwing.adapters import connect
+from pilz.darkwing.engine import Engine, Traffic
 from pilz.darkwing.relation import Field, Relation
-from pilz.darkwing.table import Query
-from pilz.darkwing.unseen import Unseen
+from pilz.darkwing.table import LabelledTable, Query
 from pilz.errors import DataError
 from pilz.evaluation.counts import DECISION_VIEW, Counts
-from pilz.model.predictor import Calibration
+from pilz.learn.protocol import Rows
+from pilz.model.predictor import Floats, Predictor
+from pilz.model.roles import Role
+from pilz.settings.base import FRAME_URL
+from pilz.settings.source import Source
 
 MOST_SEGMENTS = 50
 _BUCKETS = 4000
@@ -34,56 +37,47 @@ class Scored:
     chances: Sequence[str]
     costs: Sequence[str] = ()
     segment: str | None = None
+    weight: str | None = None
+    """How many rows of the table each stands for, if they are a sample."""
 
 
-def count_unseen(unseen: Unseen, costs: Sequence[Sql] = (), by: Field | None = None) -> Counts:
-    """One scan for each predictor."""
-    table, engine, frames = unseen.table, unseen.table.engine, []
-    engine.expect_streaming(table.relation)
-    segment = [engine.dialect.exact_text(name(by.name))] if by else []
-    if by:
-        _refuse_many(engine, table.relation, by)
-    for number, predictor in unseen.predictors.items():
-        query = Query(table, [*costs, *segment])
-        steps, own = query.steps, nodes.equal(query.dealing.unseen_by(), whole(number))
-        steps.keep("unseen", nodes.all_of([nodes.not_null(name(query.label)), own]))
-        summed = add_log_odds(
-            steps, query.scope, predictor, [query.label, query.lot, *query.extras]
-        )
-        if unseen.calibrations:
-            summed = _recalibrated(steps, summed, query.lot, unseen.calibrations)
-        chances = [steps.alias("probability") for _ in summed]
-        steps.extend("probabilities", list(map(named, probabilities(summed), chances)))
-        scored = Scored(
-            query.label, chances, query.extras[: len(costs)], query.extras[-1] if by else None
-        )
-        frames.append(count_scored(engine, steps, scored))
-    counts = Counts.of(frames)
-    if counts.lines.is_empty():
-        raise UnknownRowsError(
-            "None of these rows is both labelled and new to the model. Check `where`."
-        )
-    return counts
+def count_in_engine(
+    table: LabelledTable,
+    predictor: Predictor,
+    role: Role | None,
+    costs: Sequence[str],
+    segment: str | None,
+) -> Counts:
+    """Score and count every labelled row of a role, or of any. `costs` and `segment` are extras."""
+    table.engine.expect_streaming(table.relation)
+    query = Query(table)
+    steps, extras = query.steps, query.extras
+    wanted = [query.dealing.has(role)] if role else []
+    steps.keep("unseen", nodes.all_of([nodes.not_null(name(query.label)), *wanted]))
+    summed = add_log_odds(steps, query.scope, predictor, [query.label, *extras.values()])
+    chances = [steps.alias("probability") for _ in summed]
+    steps.extend("probabilities", list(map(named, probabilities(summed), chances)))
+    scored = Scored(query.label, chances, [extras[c] for c in costs], segment and extras[segment])
+    return Counts.of(count_scored(table.engine, steps, scored))
 
 
-def _recalibrated(
-    steps: Steps, summed: Sequence[Summed], lot: str, calibrations: Sequence[Calibration]
-) -> list[Summed]:
-    """The twin of `learn.tuning.recalibrated`'s folds."""
-    fold, moved = apply(exp.Mod, name(lot), whole(len(calibrations))), {}
-    for at, own in enumerate(summed):
-        moved[steps.alias("log_odds")] = case(
-            (
-                nodes.equal(fold.copy(), whole(number)),
-                exp.Add(
-                    this=apply(exp.Mul, double(step.slope), name(own.log_odds)),
-                    expression=double(step.shifts[at]),
-                ),
-            )
-            for number, step in enumerate(calibrations)
-        )
-    steps.extend("recalibrated", [named(value, alias) for alias, value in moved.items()])
-    return [Summed(alias, {}) for alias in moved]
+def count_in_memory(
+    rows: Rows, chances: Floats, costs: Sequence[str], segment: str | None
+) -> Counts:
+    """Count a sample by the same query, in a DuckDB of its own. `chances` has a column a class."""
+    own = [f"chance{at}" for at in range(chances.shape[1])]
+    columns = {"label": rows.label, "weight": rows.weight, **dict(zip(own, chances.T, strict=True))}
+    extras = {
+        f"extra{at}": rows.values[c]
+        for at, c in enumerate([*costs, *[segment] * bool(segment)])
+        if c
+    }
+    frame, source = pl.DataFrame({**columns, **extras}), Source(url=FRAME_URL)
+    with connect(source, Traffic(), None, frame) as engine:
+        steps = Steps(engine.relation(source, "source").select)
+        steps.add("rows", [named(name(column), steps.alias(column)) for column in frame.columns])
+        scored = Scored("label", own, [*extras][: len(costs)], segment and [*extras][-1], "weight")
+        return Counts.of(count_scored(engine, steps, scored))
 
 
 def count_scored(engine: Engine, steps: Steps, scored: Scored) -> pl.DataFrame:
@@ -115,7 +109,9 @@ def count_scored(engine: Engine, steps: Steps, scored: Scored) -> pl.DataFrame:
     if scored.costs:
         cost = case([(nodes.equal(label, whole(1)), name(scored.costs[1]))], name(scored.costs[0]))
     segment = name(scored.segment) if scored.segment else cast(exp.Null(), "TEXT")
-    sums = [name(chance), cost, apply(exp.Mul, cost.copy(), cost.copy())]
+    weight = name(scored.weight) if scored.weight else whole(1)
+    chance_sum, cost = (apply(exp.Mul, weight.copy(), value) for value in (name(chance), cost))
+    sums = [weight, chance_sum, cost, apply(exp.Mul, cost.copy(), cost.copy())]
     totals = [nodes.count_rows(), *(cast(nodes.sum_of(value), "DOUBLE") for value in sums)]
     return engine.scan(steps.grouped([name(view), segment, cast(bucket, "BIGINT"), side], totals))
 
@@ -152,7 +148,7 @@ def _predicted(chances: Sequence[str]) -> Sql:
     return nodes.of_largest(chances, [whole(index) for index in range(len(chances))])
 
 
-def _refuse_many(engine: Engine, relation: Relation, by: Field) -> None:
+def refuse_many_segments(engine: Engine, relation: Relation, by: Field) -> None:
     values = Steps(relation.select).grouped([engine.dialect.exact_text(name(by.name))], [])
     if len(engine.scan(values.limit(MOST_SEGMENTS + 1, copy=False))) > MOST_SEGMENTS:
         raise DataError(

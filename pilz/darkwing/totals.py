@@ -44,9 +44,8 @@ def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
         last = exp.Subquery(
             this=nodes.select_from(scores.subquery("pilz_last"), [_over_flagged(exp.Min, merit)])
         )
-        steps = Steps(scores)
-        steps.keep("tied", nodes.equal(name(merit), last))
-        found["tie_at_cut"] = engine.run(steps.grouped([], [nodes.count_rows()])).item()
+        tied = Steps(scores).grouped([], [nodes.count_rows()]).where(nodes.equal(name(merit), last))
+        found["tie_at_cut"] = engine.run(tied).item()
     return Totals(**found)
 
 

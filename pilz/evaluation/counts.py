@@ -1,6 +1,5 @@
 """Labelled rows as an engine counts them: by view, segment, bucket and class."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import polars as pl
 from pilz.evaluation.ranking import Cut, Ranking, Side
 from pilz.model.predictor import Floats
 from pilz.model.tally import Tally
+from pilz.model.words import FEWEST_ROWS_SHOWN
 
 DECISION_VIEW = -1
 """Buckets of expected saving or, with several classes, the predicted class.
@@ -20,7 +20,8 @@ COLUMNS = {
     "bucket": pl.Int64,
     "label": pl.Int64,  # in a class's view, 1 for that class
     "rows": pl.Int64,
-    "probability": pl.Float64,  # this and the next two are sums
+    "weight": pl.Float64,  # the rows of the table that they stand for
+    "probability": pl.Float64,  # this and the next two are weighted sums
     "cost": pl.Float64,
     "cost_squares": pl.Float64,
 }
@@ -38,17 +39,24 @@ class Counts:
     """Of non-target and target rows, to show a binary model at another base rate."""
 
     @classmethod
-    def of(cls, frames: Sequence[pl.DataFrame]) -> "Counts":
-        return cls(pl.concat(pl.DataFrame(f.get_columns(), schema=COLUMNS) for f in frames))
+    def of(cls, frame: pl.DataFrame) -> "Counts":
+        return cls(pl.DataFrame(frame.get_columns(), schema=COLUMNS))
 
     def segments(self) -> dict[str | None, "Counts"]:
         parts = self.lines.sort("segment", nulls_last=True).partition_by("segment")
         return {part["segment"][0]: Counts(part, self.class_weights) for part in parts}
 
+    def without_rare_segments(self) -> "Counts":
+        """With the values that few rows hold taken together, as one may name a person."""
+        rows = pl.col("rows").filter(pl.col("view") == pl.col("view").max()).sum().over("segment")
+        is_rare = (rows < FEWEST_ROWS_SHOWN) & pl.col("segment").is_not_null()
+        segment = pl.when(is_rare).then(pl.lit("(rare values)")).otherwise("segment")
+        return Counts(self.lines.with_columns(segment=segment), self.class_weights)
+
     def by_probability(self, view: int) -> Ranked:
         lines = self.lines.filter(view=view)
         # Rounded, so that rows which tie stay together whatever order they were summed in.
-        ranking = self._ranking(lines, (lines["probability"] / lines["rows"]).round_sig_figs(10))
+        ranking = self._ranking(lines, (lines["probability"] / lines["weight"]).round_sig_figs(10))
         merit, target, other = tuple(ranking.merit.tolist()), ranking.target, ranking.other
         tally = Tally(
             probability=merit,
@@ -67,16 +75,18 @@ class Counts:
     def promised(self, cut: Cut) -> float:
         """The mean probability of the rows that a cut by expected saving reaches."""
         lines = self.lines.filter(pl.col("bucket") >= cut.merit, view=DECISION_VIEW)
-        return float(lines["probability"].sum()) / max(int(lines["rows"].sum()), 1)
+        return float(lines["probability"].sum()) / max(float(lines["weight"].sum()), 1)
 
     def confusion(self, classes: int) -> list[list[int]]:
         """A line for each true class, and a column for each predicted one."""
         lines = self.lines.filter(view=DECISION_VIEW)
-        table = np.zeros((classes, classes), dtype=np.int64)
+        table = np.zeros((classes, classes))
         np.add.at(
-            table, (lines["label"].to_numpy(), lines["bucket"].to_numpy()), lines["rows"].to_numpy()
+            table,
+            (lines["label"].to_numpy(), lines["bucket"].to_numpy()),
+            lines["weight"].to_numpy(),
         )
-        return [list(map(int, line)) for line in table]
+        return [list(map(round, line)) for line in table.tolist()]
 
     def _ranking(self, lines: pl.DataFrame, merit: pl.Series) -> Ranking:
         negated, place = np.unique(-merit.to_numpy(), return_inverse=True)
@@ -88,7 +98,10 @@ class Counts:
 
             weight, rows = self.class_weights[label], total("rows")
             return Side(
-                rows * weight, rows, total("cost") * weight, total("cost_squares") * weight**2
+                total("weight") * weight,
+                rows,
+                total("cost") * weight,
+                total("cost_squares") * weight**2,
             )
 
         return Ranking(-negated, side(1), side(0))

@@ -127,6 +127,6 @@ def training_basis(model: Model) -> str:
 
 def kept_basis(model: Model) -> str:
     """Which rows the model's own counts come from."""
-    if model.tuning and model.tuning.source:
+    if model.tuning and model.tuning.on_rows:
         return "tuning rows, each under a calibration that never saw it"
     return training_basis(model) + (", weighted to the tuned base rate" if model.tuning else "")

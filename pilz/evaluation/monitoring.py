@@ -29,6 +29,8 @@ Binned = Mapping[str, tuple[Histogram, Sequence[int]]]
 _ADVICE = {
     "retrain": "The model ranks worse than it did. Run `pilz train --if-better` on recent rows.",
     "tune": "The ranking holds, but the probabilities are off. Run `pilz tune` on recent rows.",
+    "tune_blind": "The probabilities are off. With so few labels, Pilz cannot tell whether the "
+    "ranking has decayed too. Wait for more, then run this again.",
     "shift": "Check how these columns are filled. If the change is real and lasts, retrain.",
 }
 
@@ -52,7 +54,16 @@ class Monitoring:
 
     @property
     def advice(self) -> str | None:
-        return _ADVICE[remedy_for(self.checks) or "shift"] if self.alerts else None
+        remedy = remedy_for(self.checks) or "shift"
+        if remedy == "tune" and not self.can_tell_ranking:
+            return _ADVICE["tune_blind"]
+        return _ADVICE[remedy] if self.alerts else None
+
+    @property
+    def can_tell_ranking(self) -> bool:
+        """Whether enough rows have labels to say if the model ranks as well as it did."""
+        rankings = [check.can_tell for check in self.checks if check.remedy == "retrain"]
+        return bool(rankings) and all(rankings)
 
     def as_dict(self) -> dict[str, Any]:
         return {"alerts": self.alerts, "advice": self.advice} | asdict(self)

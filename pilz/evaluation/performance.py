@@ -16,6 +16,8 @@ Remedy = Literal["tune", "retrain"]
 
 _BEYOND_CHANCE = 3.5
 _AUC_DROP = 0.02
+_BEYOND_DOUBT = 2.0
+"""Standard errors by which a ranking that holds must keep half its lead over guessing."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Check:
     found: float
     alert: bool
     remedy: Remedy
+    can_tell: bool = True
+    """False where there is no alert only because too few rows have labels."""
 
 
 def ranking_checks(then: Tally, now: Tally, gap: float) -> list[Check]:
@@ -45,7 +49,11 @@ def ranking_checks(then: Tally, now: Tally, gap: float) -> list[Check]:
     if before.roc_auc is not None and after.roc_auc is not None:
         error = math.hypot(*(_auc_error(before.roc_auc, tally) for tally in (then, now)))
         fell = after.roc_auc < before.roc_auc - _AUC_DROP - _BEYOND_CHANCE * error
-        checks.append(Check("ROC AUC", before.roc_auc, after.roc_auc, fell, "retrain"))
+        holds = after.roc_auc - _BEYOND_DOUBT * error > (before.roc_auc + 0.5) / 2 - _AUC_DROP
+        holds &= after.roc_auc > before.roc_auc - _AUC_DROP - _BEYOND_DOUBT * error
+        checks.append(
+            Check("ROC AUC", before.roc_auc, after.roc_auc, fell, "retrain", fell or holds)
+        )
     return checks
 
 

@@ -23,6 +23,8 @@ class Summary:
     importances: dict[str, float]
     left_out: dict[str, str]
     likely_leaks: tuple[str, ...]
+    together: tuple[str, ...]
+    """Rows that agree in these columns were kept on one side of every split."""
 
     def as_dict(self) -> dict[str, Any]:
         everything = asdict(self)
@@ -47,4 +49,5 @@ def summary_of(model: Model) -> Summary:
         importances=training.importances,
         left_out=training.left_out,
         likely_leaks=training.likely_leaks,
+        together=tuple(column.name for column in training.roles.together),
     )

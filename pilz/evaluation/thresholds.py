@@ -5,9 +5,12 @@ import numpy as np
 from pilz.errors import JobError
 from pilz.evaluation.ranking import Ranking
 from pilz.model.model import Model
+from pilz.model.predictor import Floats
 from pilz.model.tally import Tally
 from pilz.settings.decision import Decision
 
+_MARGIN = 1.8
+"""Standard errors. A floor then holds nine times in ten on as many new rows as chose it."""
 _FEWEST_FLAGGED = 10
 """Rows. The precision of fewer is luck."""
 
@@ -31,25 +34,39 @@ def _meeting(tally: Tally, least_precision: float | None, least_recall: float | 
     hits, misses = np.cumsum(tally.target), np.cumsum(tally.other)
     if not hits[-1]:
         raise JobError("No validation row is a target row, so no threshold can be chosen.")
-    # With one more false flag than was seen, or a few lucky rows would meet any floor.
-    one_more = misses[-1] / max(sum(tally.other_rows), 1)
-    precision, recall = hits / (hits + misses + one_more), hits / hits[-1]
-    if not least_precision:
-        return tally.lowest[int(np.argmax(recall >= (least_recall or 0) - 1e-12))]
-    looked = np.cumsum(np.add(tally.target_rows, tally.other_rows))
-    eligible = (looked >= min(_FEWEST_FLAGGED, looked[-1])) & (
-        recall >= (least_recall or 0) - 1e-12
+    # What one sampled row of each kind stands for.
+    rows = np.cumsum(tally.target_rows), np.cumsum(tally.other_rows)
+    hit, miss = (
+        np.where(n > 0, total / np.maximum(n, 1), total[-1] / max(n[-1], 1))
+        for total, n in zip((hits, misses), rows, strict=True)
     )
+    seen = hits / (hits + misses)
+    precision = _at_least(
+        seen, (hits + misses) / np.maximum((1 - seen) * hit + seen * miss, 1e-300)
+    )
+    recall = _at_least(hits / hits[-1], np.full(len(hits), float(rows[0][-1])))
+    catches = recall >= (least_recall or 0)
+    if not least_precision:  # with few target rows, only flagging every row is sure enough
+        return tally.lowest[int(np.argmax(catches))] if catches.any() else 0.0
+    looked = rows[0] + rows[1]
+    eligible = (looked >= min(_FEWEST_FLAGGED, looked[-1])) & catches
     meeting = np.flatnonzero(eligible & (precision >= least_precision))
     if not len(meeting):
         best = int(np.argmax(precision * eligible))
         given = f" with min_recall {least_recall:g}" if least_recall else ""
         raise JobError(
-            f"decision.min_precision {least_precision:g} cannot be met{given}. The best on "
-            f"validation rows is {precision[best]:.3f}, at recall {recall[best]:.3f} and "
-            f"threshold {tally.lowest[best]:.4g}. Lower it."
+            f"decision.min_precision {least_precision:g} cannot be met{given}. The best that "
+            f"validation rows can promise is {precision[best]:.3f}, at recall {recall[best]:.3f} "
+            f"and threshold {tally.lowest[best]:.4g}. Lower it."
         )
     return tally.lowest[int(meeting[np.argmax(recall[meeting])])]
+
+
+def _at_least(share: Floats, rows: Floats) -> Floats:
+    """The lower end of Wilson's interval, for shares that were seen among so many rows."""
+    reach = _MARGIN * np.sqrt(share * (1 - share) / rows + _MARGIN**2 / 4 / rows**2)
+    low: Floats = np.maximum(share + _MARGIN**2 / 2 / rows - reach, 0) / (1 + _MARGIN**2 / rows)
+    return low
 
 
 def check_capacity(decision: Decision, model: Model, batch: int) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pilz.learn.arrays import Sides
+from pilz.learn.arrays import Ints, Sides
 from pilz.learn.draft import Draft
 from pilz.learn.folds import Fold
-from pilz.learn.grouping import Grouping
+from pilz.learn.grouping import MOST_LEVELS, Grouping
 from pilz.learn.kernels import subseed
 from pilz.learn.protocol import Region, Rows, Sampler
 from pilz.learn.rules import merged, split_of
@@ -48,6 +48,7 @@ class Booster:
         self.groupings = list(groupings)
         self.search = Search(groupings, settings)
         self.trees: list[Grown] = []
+        self._corrections: dict[int, Ints] = {}
         rows = sampler.rows
         fitted, is_target = fold.fitted(rows), rows.label == target
         sides = [rows.weight[fitted & side] for side in (is_target, ~is_target)]
@@ -84,10 +85,28 @@ class Booster:
     def region(self, path: Path) -> Region:
         return Region.of(path, (g.derived for g in self.groupings if g.derived))
 
+    def finish(self, rounds: int) -> None:
+        """Keep these rounds, and correct each level that all fit rows show to be off.
+
+        A node's sample is too small to see the error of a level with few target rows.
+        """
+        sheet = self.sheet
+        for tree in self.trees:
+            if tree.round >= rounds:
+                tree.draft.add_to(sheet, sheet.fit, sign=-1)
+        used = {a.feature for t in self.trees if t.round < rounds for a in t.draft.table.axes}
+        few = [f for f in sorted(used) if self.groupings[f].unseen <= MOST_LEVELS + 1]
+        few = [f for f in few if not self.groupings[f].derived]
+        levels = sum(self.groupings[feature].unseen for feature in few)
+        for feature in few:
+            points = sheet.correct_levels(feature, self.leaf_prior, math.sqrt(2 * math.log(levels)))
+            self._corrections[feature] = points
+
     def ensemble(self, rounds: int) -> Ensemble:
         """The trees of the first `rounds` rounds, before calibration."""
         kept = [tree for tree in self.trees if tree.round < rounds]
-        effects = tuple(merged([tree.draft for tree in kept if tree.merges], self.groupings))
+        stumps = [tree.draft for tree in kept if tree.merges]
+        effects = tuple(merged(stumps, self.groupings, self._corrections))
         trees = tuple(split_of(tree.draft, self.groupings) for tree in kept if not tree.merges)
         terms: tuple[Term, ...] = (*effects, *trees)
         names = {test.feature for term in terms for test in term.tests()}

@@ -69,6 +69,8 @@ class Boosting:
         start = self._rounds
         while self._rounds < min(settings.n_trees, max(start, self._best.rounds) + _TREE_PATIENCE):
             self._grow(full, 1)
+        for booster in self._boosters if settings.n_trees >= _FEWEST_FOR_STUMPS else ():
+            booster.finish(self._best.rounds)
         return self._best.rounds
 
     def _anchor(self, full: Shape) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 from pilz.learn.arrays import Index
 from pilz.learn.booster import Booster
 from pilz.learn.crosses import promising_crosses
+from pilz.learn.cuts import quantile_cuts
 from pilz.learn.features import thinned
 from pilz.learn.formulas import MOST_OPERANDS, promising_formulas
 from pilz.learn.grades import grade
-from pilz.learn.grouping import Bins, Grouping, equal_weights, quantile_cuts
+from pilz.learn.grouping import Bins, Grouping, equal_weights
 from pilz.learn.kernels import subseed
 from pilz.learn.protocol import Rows
 from pilz.learn.sample import node_sample
@@ -48,9 +49,13 @@ def _crosses(
     lead = np.concatenate([pull / pull.sum(), -push / push.sum()])
     values = _gather(sheet.rows.values, np.concatenate([target, other]))
     known = {frozenset(g.derived.columns) for g in booster.groupings if g.derived}
+    by_name = {column.name: column for column in columns}
     graded = [
         grade(
-            free_name("_".join((*cross, "risk")), taken), cross, rows, rows.label == booster.target
+            free_name("_".join((*cross, "risk")), taken),
+            [by_name[c] for c in cross],
+            rows,
+            rows.label == booster.target,
         )
         for cross in promising_crosses(columns, values, lead)
         if frozenset(cross) not in known

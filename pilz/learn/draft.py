@@ -37,9 +37,9 @@ class Draft:
         reached = [self.children[branch] for branch in set(self.router.branches.tolist())]
         return sum(child.leaves if isinstance(child, Draft) else 1 for child in reached)
 
-    def add_to(self, sheet: Sheet, node: Sides) -> None:
+    def add_to(self, sheet: Sheet, node: Sides, sign: int = 1) -> None:
         for rows, child in zip(sheet.partition(node, self.router)[0], self.children, strict=True):
             if isinstance(child, Draft):
-                child.add_to(sheet, rows)
+                child.add_to(sheet, rows, sign)
             else:
-                sheet.add(rows, child)
+                sheet.add(rows, sign * child)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from pilz.learn.cuts import quantile_cuts
 from pilz.learn.grades import grade
-from pilz.learn.grouping import MOST_LEVELS, Bins, Grouping, Levels, equal_weights, quantile_cuts
+from pilz.learn.grouping import MOST_LEVELS, Bins, Grouping, Levels, equal_weights
 from pilz.learn.protocol import Rows
 from pilz.model.base import free_name
 from pilz.model.columns import Column
@@ -34,7 +35,7 @@ def column_groupings(columns: Sequence[Column], rows: Rows, target: int) -> list
             groupings.append(_levels(column, series))
         else:
             name = free_name(f"{column.name}_risk", taken)
-            groupings.append(grade(name, (column.name,), rows, is_target))
+            groupings.append(grade(name, [column], rows, is_target))
     return [g for g in groupings if g is not None and g.unseen + g.has_missing > 2]
 
 

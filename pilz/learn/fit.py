@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from pilz.learn.arrays import Floats
 from pilz.learn.booster import Booster
 from pilz.learn.boosting import Boosting
@@ -14,7 +12,7 @@ from pilz.learn.features import column_groupings
 from pilz.learn.folds import Fold
 from pilz.learn.protocol import Rows, Sampler
 from pilz.model.columns import Column
-from pilz.model.predictor import Predictor
+from pilz.model.predictor import Predictor, log_odds_by_fold
 from pilz.model.trees import Ensemble
 from pilz.settings.train import Train
 
@@ -75,9 +73,7 @@ def _cross_calibrated(
 ) -> tuple[Predictor, tuple[Predictor, ...], Rows, Floats]:
     rows = everything.where(folds[0].fitted(everything))
     masks = [fold.checked(rows) for fold in folds[1:]]
-    raw = np.empty((len(rows), len(predictors[0].ensembles)))
-    for mask, predictor in zip(masks, predictors[1:], strict=True):
-        raw[mask] = predictor.log_odds(rows.where(mask).values)
+    raw = log_odds_by_fold(predictors, rows.values, rows.lot % len(masks) + 1)
     others, calibrated = cross_calibrate(raw, rows, masks)
     rescaled = tuple(map(Predictor.rescaled, predictors[1:], others))
     best = calibrate(raw, rows.label, rows.weight)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from pilz.learn.protocol import Role, Rows
+from pilz.learn.protocol import Rows
 from pilz.model.conditions import Mask
+from pilz.model.roles import Role
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,20 @@ are the group set and it is the count set. Otherwise a tree would read a row's o
 label back from its grade.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from pilz.learn.arrays import Codes, Floats, Ints
+from pilz.learn.cuts import is_whole, quantile_cuts
 from pilz.learn.grouping import Bins
 from pilz.learn.protocol import Rows
 from pilz.model.base import Values
+from pilz.model.columns import Column
 from pilz.model.conditions import Mask
-from pilz.model.derived import Derived, Lookup, key_frame
+from pilz.model.derived import Derived, Key, Lookup, key_frame
 
 PARTS = 10
 WHOLE = PARTS
@@ -45,7 +48,8 @@ class Grades(Bins):
         return self.lookup
 
     def encode(self, values: Values, part: Ints) -> Codes:
-        codes: Codes = self.by_part[_positions(self.lookup.columns, values, self.keys), part]
+        keyed = key_frame(self.lookup.columns, values, self.lookup.bands)
+        codes: Codes = self.by_part[_positions(keyed, self.keys), part]
         return codes
 
 
@@ -54,11 +58,18 @@ def parts(rows: Rows, fitted: Mask) -> Ints:
     return np.where(fitted, rows.lot // 1009 % PARTS, WHOLE)
 
 
-def grade(name: str, columns: tuple[str, ...], rows: Rows, is_target: Mask) -> Grades | None:
+def grade(name: str, graded: Sequence[Column], rows: Rows, is_target: Mask) -> Grades | None:
     """Grade these fit rows' levels; None if the grades predict nothing on unseen rows."""
-    keyed = key_frame(columns, rows.values)
+    columns = tuple(column.name for column in graded)
+    # A fraction may come back a little changed, so it is keyed by its range, not its value.
+    bands = {
+        column.name: quantile_cuts(rows.values[column.name], rows.weight)
+        for column in graded
+        if not (column.categorical or is_whole(rows.values[column.name].drop_nulls().to_numpy()))
+    }
+    keyed = key_frame(columns, rows.values, bands)
     keys = keyed.unique().sort(pl.all())
-    position = _positions(columns, rows.values, keys)
+    position = _positions(keyed, keys)
     part = parts(rows, np.ones(len(rows), dtype=np.bool_))
     own, others = _weights(position, part, len(keys), rows.weight, is_target)
     prior, evidence = _best_prior(own, others[:, :PARTS])
@@ -69,19 +80,24 @@ def grade(name: str, columns: tuple[str, ...], rows: Rows, is_target: Mask) -> G
     grades = np.clip(np.rint(effect / step), -TOP_GRADE, TOP_GRADE).astype(np.int64)
     for column in keys.select(pl.selectors.float()):  # SQL cannot list an infinite key
         grades[column.is_infinite().fill_null(False).to_numpy()] = 0
-    strength = np.abs(grades[:, WHOLE]) * others[:, WHOLE, :2].sum(axis=1)
-    grades[np.argsort(-strength, kind="stable")[MOST_KEYS:]] = 0
+    if len(keys) > MOST_KEYS:
+        # For each part apart, or whether a level is listed would tell of a row's own label.
+        strength = np.abs(grades) * others[..., :2].sum(axis=-1)
+        weakest = np.argsort(-strength, axis=0, kind="stable")[MOST_KEYS:]
+        np.put_along_axis(grades, weakest, 0, axis=0)
     return Grades(
         name=name,
         cuts=tuple(float(cut) for cut in range(1 - TOP_GRADE, TOP_GRADE + 1)),
-        lookup=_lookup(name, columns, keys, grades[:, WHOLE]),
+        lookup=Lookup(
+            name=name, columns=columns, grades=_listed(keys, grades[:, WHOLE]), bands=bands
+        ),
         keys=keys,
         by_part=(np.pad(grades, ((0, 1), (0, 0))) + TOP_GRADE + 1).astype(np.uint8),
     )
 
 
-def _positions(columns: tuple[str, ...], values: Values, keys: pl.DataFrame) -> Ints:
-    found = key_frame(columns, values).join(
+def _positions(keyed: pl.DataFrame, keys: pl.DataFrame) -> Ints:
+    found = keyed.join(
         keys.with_row_index("position"), keys.columns, "left", nulls_equal=True,
         maintain_order="left",
     )  # fmt: skip
@@ -134,10 +150,9 @@ def _step(effect: Floats, weight: Floats) -> float:
     return max(spread * _STEP, 1e-6)
 
 
-def _lookup(name: str, columns: tuple[str, ...], keys: pl.DataFrame, grades: Ints) -> Lookup:
-    listed = {
+def _listed(keys: pl.DataFrame, grades: Ints) -> dict[int, tuple[Key, ...]]:
+    return {
         int(grade): tuple(keys.filter(pl.Series(grades == grade)).iter_rows())
         for grade in np.unique(grades)[::-1]
         if grade
     }
-    return Lookup(name=name, columns=columns, grades=listed)

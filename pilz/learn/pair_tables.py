@@ -9,17 +9,17 @@ import polars as pl
 
 from pilz.evaluation.explanation import Cell, Pair, PairTable
 from pilz.learn.arrays import Floats
-from pilz.learn.grouping import equal_weights, quantile_cuts
+from pilz.learn.cuts import quantile_cuts
+from pilz.learn.grouping import equal_weights
 from pilz.learn.protocol import Rows
 from pilz.model.batch import Batch
 from pilz.model.columns import Column
 from pilz.model.conditions import Mask, OneOf, Range, Test
 from pilz.model.contributions import moves
 from pilz.model.predictor import Predictor
-from pilz.model.words import Words
+from pilz.model.words import FEWEST_ROWS_SHOWN, Words
 
 _RANGES, _LEVELS = 6, 12
-_FEWEST_ROWS = 10
 
 
 def pair_shares(predictor: Predictor, rows: Rows, count: int) -> list[Pair]:
@@ -37,7 +37,7 @@ def pair_shares(predictor: Predictor, rows: Rows, count: int) -> list[Pair]:
 
 
 def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: str) -> PairTable:
-    batch, words = Batch(rows.values), Words(pair)
+    batch, words = Batch(rows.values), Words(pair, (), rows.values)
     weight = equal_weights(rows.weight, is_target)
     first, second = (
         {
@@ -49,7 +49,7 @@ def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: st
     cells = []
     for across, inside in first.items():
         for down, within in second.items():
-            if np.count_nonzero(both := inside & within) >= _FEWEST_ROWS:
+            if np.count_nonzero(both := inside & within) >= FEWEST_ROWS_SHOWN:
                 size = float(rows.weight @ both)
                 cells.append(
                     Cell(across, down, size, float(rows.weight @ (both & is_target)) / size)
@@ -63,7 +63,9 @@ def _groups(column: Column, series: pl.Series, weight: Floats) -> list[Test]:
     if column.categorical:
         known, seen = set(column.levels), Counter(series.to_list())
         frequent = [
-            level for level, rows in seen.most_common() if level in known and rows >= _FEWEST_ROWS
+            level
+            for level, rows in seen.most_common()
+            if level in known and rows >= FEWEST_ROWS_SHOWN
         ]
         tests += [OneOf(feature=name, levels=(level,)) for level in sorted(frequent[:_LEVELS])]
     elif series.null_count() < len(series):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Protocol
 
 import numpy as np
@@ -13,12 +12,6 @@ from pilz.model.base import Values
 from pilz.model.batch import Batch
 from pilz.model.conditions import Mask, Path, path_holds
 from pilz.model.derived import Derived
-
-
-class Role(IntEnum):
-    FIT = 0  # grows trees
-    VALIDATION = 1  # stops training, calibrates, chooses thresholds
-    HOLDOUT = 2  # only reports
 
 
 @dataclass(frozen=True)
@@ -42,16 +35,26 @@ class Rows:
         arrays = ("label", "weight", "role", "lot")
         return Rows(values, *(np.append(getattr(self, a), getattr(more, a)) for a in arrays))
 
+    def spread(self, most: int) -> Mask:
+        """At most this many rows, evenly spaced within each class. A rare class keeps all."""
+        keep, sizes = np.zeros(len(self), dtype=np.bool_), np.bincount(self.label)
+        labels = [label for label in np.argsort(sizes, kind="stable").tolist() if sizes[label]]
+        for done, label in enumerate(labels):
+            count = min(int(sizes[label]), max(most // (len(labels) - done), 1))
+            keep[np.flatnonzero(self.label == label)[np.arange(count) * sizes[label] // count]] = (
+                True
+            )
+            most -= count
+        return keep
+
     def thinned(self, most: int) -> "Rows":
-        """About `most` rows, shared evenly among the classes, that stand for all."""
-        classes = np.unique(self.label)
-        keep, weight = np.zeros(len(self), dtype=np.bool_), self.weight.copy()
-        for label in classes:
-            members = np.flatnonzero(self.label == label)
-            kept = members[:: len(members) * len(classes) // most + 1]
-            keep[kept] = True
-            weight[kept] *= self.weight[members].sum() / self.weight[kept].sum()
-        return replace(self, weight=weight).where(keep)
+        """At most this many rows, which stand for all."""
+        if len(self) <= most:
+            return self
+        keep = self.spread(most)
+        every, kept = (np.bincount(self.label, self.weight * mask) for mask in (True, keep))
+        scale = every / np.maximum(kept, 1e-300)
+        return replace(self, weight=self.weight * scale[self.label]).where(keep)
 
     def where(self, mask: Mask) -> "Rows":
         keep = pl.Series(mask)

@@ -1,10 +1,11 @@
 """Turn drafts into the model's trees, merging cells into rules that a person can read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, product
 
 import numpy as np
 
+from pilz.learn.arrays import Ints
 from pilz.learn.draft import Draft
 from pilz.learn.grouping import MISSING, Grouping
 from pilz.learn.search import Axis, Table
@@ -91,9 +92,13 @@ def _codes(axis: Axis, groups: list[int], grouping: Grouping) -> list[int]:
     return [code for code, group in enumerate(owners, first) if group in groups]
 
 
-def merged(stumps: Sequence[Draft], groupings: Sequence[Grouping]) -> Iterator[Effect]:
-    """One effect for each feature: the sum of its one-split trees."""
+def merged(
+    stumps: Sequence[Draft], groupings: Sequence[Grouping], corrections: Mapping[int, Ints]
+) -> Iterator[Effect]:
+    """One effect for each feature: the sum of its one-split trees and its correction."""
     points = np.zeros((len(groupings), CODES), dtype=np.int64)
+    for feature, correction in corrections.items():
+        points[feature] += correction
     for stump in stumps:
         router = stump.router
         branches = router.branches[router.offsets[0]]

@@ -11,6 +11,7 @@ from pilz.learn.grades import parts
 from pilz.learn.grouping import Grouping
 from pilz.learn.kernels import kernel
 from pilz.learn.protocol import Rows
+from pilz.learn.tables import CODES
 from pilz.model.conditions import Mask
 from pilz.model.trees import POINTS_PER_LOG_ODDS
 
@@ -68,6 +69,24 @@ class Sheet:
         factor = math.exp(points / POINTS_PER_LOG_ODDS)
         _scale_odds(leaf.target, 1 / factor, self.rows.weight, self._against, self.pull)
         _scale_odds(leaf.other, factor, self.rows.weight, self._against, self.pull)
+
+    def correct_levels(self, feature: int, prior: float, least_z: float) -> Ints:
+        """Move each code whose two sides' pulls differ beyond chance. Returns the points."""
+        codes = [self.by_feature[feature].take(side) for side in self.fit]
+        (target, other), squares = (
+            [
+                np.bincount(c, self.pull.take(side) ** power, CODES)
+                for c, side in zip(codes, self.fit, strict=True)
+            ]
+            for power in (1, 2)
+        )
+        is_off = np.square(target - other) > least_z**2 * sum(squares)
+        moves = np.log((target + prior) / (other + prior)) * is_off
+        points: Ints = np.rint(moves * POINTS_PER_LOG_ODDS).astype(np.int64)
+        for code in np.flatnonzero(points).tolist():
+            rows = (side[c == code] for side, c in zip(self.fit, codes, strict=True))
+            self.add(Sides(*rows), int(points[code]))
+        return points
 
     def validation_loss(self) -> float:
         return sum(

@@ -3,27 +3,65 @@
 import math
 
 import numpy as np
+import polars as pl
 
 from pilz.learn.arrays import Floats
 from pilz.learn.calibration import calibrate, cross_calibrate
+from pilz.learn.profiling import likeliest_base_rate
 from pilz.learn.protocol import Rows
+from pilz.learn.provenance import fingerprints, overlap_with, sketch_of
+from pilz.model.conditions import Mask
 from pilz.model.model import Model, Tuning
 from pilz.model.predictor import MOST_LOG_ODDS, Calibration
+from pilz.model.profile import Profile
 from pilz.model.tally import Tally, tallies_of
 
 _FOLDS = 4
 
 
-def recalibrated(model: Model, rows: Rows, log_odds: Floats, source: str) -> Model:
+def recalibrated(model: Model, rows: Rows, log_odds: Floats) -> Model:
     """`log_odds` are what predictors that never saw these rows gave them."""
     best = calibrate(log_odds, rows.label, rows.weight)
-    masks = [rows.lot % _FOLDS == fold for fold in range(_FOLDS)]
-    others, calibrated = cross_calibrate(log_odds, rows, masks)
+    others, calibrated = cross_calibrate(log_odds, rows, _folds(model, rows))
     tallies = tallies_of(calibrated, rows.label, rows.weight)
     sizes = np.maximum(np.bincount(rows.label, rows.weight, len(model.target.classes)), 0.5)
-    folds = tuple(_between(best, own) for own in others)
-    tuning = Tuning(parent=model.id, undo=_undoing(model, best), source=source, folds=folds)
-    return _moved(model, best, tuple((sizes / sizes.sum()).tolist()), tallies, tallies, tuning)
+    tuning = Tuning(
+        parent=model.id,
+        undo=_undoing(model, best),
+        on_rows=True,
+        sketch=sketch_of(model.predictor, model.inputs, (), rows, np.zeros_like(rows.label)),
+        folds=tuple(_between(best, own) for own in others),
+    )
+    profile = model.training.profile
+    if (rate := likeliest_base_rate(profile, model.predictor, model.inputs, rows)) is not None:
+        profile = profile.at_base_rate(rate)
+    return _moved(
+        model, best, tuple((sizes / sizes.sum()).tolist()), tallies, tallies, tuning, profile
+    )
+
+
+def was_tuned_on(model: Model, rows: Rows) -> bool:
+    """Whether these rows include some that chose the model's calibration."""
+    sketch = model.tuning and model.tuning.sketch
+    anyone = np.zeros_like(rows.label)
+    return bool(sketch and overlap_with(sketch, model.predictor, model.inputs, rows, anyone).exists)
+
+
+def cross_calibrated(model: Model, rows: Rows, log_odds: Floats) -> Floats:
+    """A tuned model's log-odds, each under the calibration that never saw its row."""
+    log_odds = log_odds.copy()
+    for mask, step in zip(
+        _folds(model, rows), model.tuning.folds if model.tuning else (), strict=True
+    ):
+        log_odds[mask] = step.apply(log_odds[mask])
+    return log_odds
+
+
+def _folds(model: Model, rows: Rows) -> list[Mask]:
+    """By a row's features, so that they can be found again. Rows that look alike take turns."""
+    frame = pl.DataFrame({"print": fingerprints(model.inputs, rows), "label": rows.label})
+    fold = frame.select(pl.col("print") + pl.int_range(pl.len()).over("print", "label"))
+    return [fold.to_series().to_numpy() % _FOLDS == number for number in range(_FOLDS)]
 
 
 def shifted(model: Model, base_rate: float) -> Model:
@@ -34,9 +72,10 @@ def shifted(model: Model, base_rate: float) -> Model:
     validation, held_out = (
         (_reweighted(own[0], *factors),) for own in (training.validation, training.held_out)
     )
-    rows = model.tuning.model_dump(include={"source", "folds"}) if model.tuning else {}
+    rows = model.tuning.model_dump(include={"on_rows", "sketch", "folds"}) if model.tuning else {}
     tuning = Tuning(parent=model.id, undo=_undoing(model, shift), stated_rate=True, **rows)
-    return _moved(model, shift, (1 - base_rate, base_rate), validation, held_out, tuning)
+    profile = training.profile.at_base_rate(base_rate)
+    return _moved(model, shift, (1 - base_rate, base_rate), validation, held_out, tuning, profile)
 
 
 def _moved(
@@ -46,8 +85,8 @@ def _moved(
     validation: tuple[Tally, ...],
     held_out: tuple[Tally, ...],
     tuning: Tuning,
+    profile: Profile,
 ) -> Model:
-    profile = model.training.profile
     log_odds = tuple(
         own.model_copy(
             update={"cuts": tuple(_within(step.slope * cut + shift) for cut in own.cuts)}

@@ -12,7 +12,7 @@ class Batch:
         self._values = values | {feature.name: feature.compute(values) for feature in derived}
         self._numbers: dict[str, NDArray[np.float64]] = {}
         self._levels: dict[str, tuple[dict[Level | None, int], NDArray[np.intp]]] = {}
-        self.size = len(next(iter(values.values())))
+        self.size = len(next(iter(values.values()), ()))
 
     def numbers(self, feature: str) -> NDArray[np.float64]:
         """The feature's values, with NaN for missing."""

@@ -1,8 +1,13 @@
 """The source columns that a model reads, and how their values are compared."""
 
+import re
 from enum import StrEnum
+from functools import cached_property
+from typing import Literal
 
+import numpy as np
 import polars as pl
+from pydantic import Field
 
 from pilz.errors import DataError
 from pilz.model.base import Frozen, Level
@@ -10,6 +15,11 @@ from pilz.model.base import Frozen, Level
 TRUE_WORDS = frozenset({"1", "true", "t", "yes", "y"})
 FALSE_WORDS = frozenset({"0", "false", "f", "no", "n"})
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"})
+
+
+ZERO_FRACTION = "[.]0+$"
+"""What a code gains on its way through a fractional type."""
+_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class Kind(StrEnum):
@@ -30,12 +40,34 @@ class Kind(StrEnum):
         return self in (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
 
 
+class Written(Frozen):
+    """How a text file spelt a column in training. It settles what a later file leaves open."""
+
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+
+
 class Column(Frozen):
     name: str
     kind: Kind
     categorical: bool = False
     levels: tuple[Level, ...] = ()
     """The values of a category that training learned from; any other counts as unseen."""
+    decimals: int | None = Field(default=None, ge=1, le=15)
+    """For fractions that are codes: they are rounded to this many digits before they compare."""
+    written: Written = Written()
+
+    @property
+    def plain(self) -> "Column":
+        """Without how one file spelt it, which must not tell two models apart."""
+        return self.model_copy(update={"written": Written()})
+
+    @cached_property
+    def is_code(self) -> bool:
+        """Whether it names categories by whole numbers, which 7, 7.0 and '7' spell alike."""
+        if self.kind is not Kind.TEXT:
+            return self.kind is Kind.CODE
+        return bool(self.levels) and all(_WHOLE.fullmatch(str(level)) for level in self.levels)
 
     @property
     def is_yes_no(self) -> bool:
@@ -53,7 +85,11 @@ class Column(Frozen):
 
     def accepts(self, kind: Kind | None) -> bool:
         """Whether a column of that kind holds this one's values. CODE stands for any integer."""
-        return kind in _ACCEPTED[self.kind] or (kind is Kind.BOOLEAN and self.is_yes_no)
+        if kind is Kind.BOOLEAN and self.is_yes_no:
+            return True
+        if kind is Kind.TEXT and self.kind is Kind.NUMBER:
+            return self.categorical
+        return kind in _ACCEPTED[Kind.CODE if self.is_code else self.kind]
 
     def refusal(self, found: str) -> DataError:
         return DataError(
@@ -64,7 +100,7 @@ class Column(Frozen):
 
 _ACCEPTED = {
     Kind.NUMBER: (Kind.NUMBER, Kind.CODE, Kind.BOOLEAN),
-    Kind.CODE: (Kind.CODE, Kind.TEXT),
+    Kind.CODE: (Kind.CODE, Kind.TEXT, Kind.NUMBER),
     Kind.TEXT: (Kind.TEXT,),
     Kind.BOOLEAN: (Kind.BOOLEAN, Kind.CODE),
     Kind.DATE: (Kind.DATE, Kind.TIMESTAMP),
@@ -101,8 +137,19 @@ def comparable(series: pl.Series, column: Column) -> pl.Series:
         raise column.refusal(f"{series.dtype} values")
     if kind.is_text and found is Kind.BOOLEAN:
         return series.replace_strict(column.spellings)
+    if column.is_code:
+        return series.cast(pl.String) if found is Kind.CODE else _code_of(series, column)
     if kind.is_text:
         return series.cast(pl.String)
+    if found is Kind.TEXT:
+        numbers = series.cast(pl.String).cast(pl.Float64, strict=False)
+        if numbers.null_count() > series.null_count():
+            raise column.refusal("text")
+        series = numbers
+    if column.decimals:
+        scale = 10.0**column.decimals
+        # In NumPy, as Polars would multiply by the inverse instead of dividing.
+        series = pl.Series(np.floor(series.cast(pl.Float64).to_numpy() * scale + 0.5) / scale)
     if kind is Kind.DATE:
         series = series.cast(pl.Date).to_physical()
     elif kind.is_time:
@@ -110,3 +157,16 @@ def comparable(series: pl.Series, column: Column) -> pl.Series:
         ticks = {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(stamps.dtype, "time_unit", "us")]
         series = stamps.to_physical() // ticks
     return series.cast(pl.Float64).fill_nan(None)
+
+
+def _code_of(series: pl.Series, column: Column) -> pl.Series:
+    if series.dtype.is_float():
+        series = series.fill_nan(None)
+        if (series.abs() > exact_up_to(series.dtype == pl.Float64)).any():
+            raise column.refusal(f"{series.dtype} values too large to be exact")
+    return series.cast(pl.String).str.replace(ZERO_FRACTION, "")
+
+
+def exact_up_to(is_double: bool) -> int:
+    """The largest code that a floating-point type holds, and that engines print in full."""
+    return 10**15 - 1 if is_double else 2**24

@@ -1,5 +1,6 @@
 """Features that a model computes from columns, once for all its trees."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -48,9 +49,16 @@ class Lookup(Frozen):
     name: str
     columns: tuple[str, ...] = Field(min_length=1)
     grades: dict[int, tuple[Key, ...]]
+    bands: dict[str, tuple[float, ...]] = {}
+    """Cuts of the columns that hold fractions. Their keys number the ranges between the cuts."""
+
+    def band(self, column: str, number: Level) -> tuple[float | None, float | None]:
+        """The ends of one of a column's ranges."""
+        ends = (None, *self.bands[column], None)
+        return ends[int(number)], ends[int(number) + 1]
 
     def compute(self, values: Values) -> pl.Series:
-        rows = key_frame(self.columns, values)
+        rows = key_frame(self.columns, values, self.bands)
         table = pl.DataFrame(
             [(*key, float(grade)) for grade, keys in self.grades.items() for key in keys],
             schema={**rows.schema, "grade": pl.Float64},
@@ -63,5 +71,15 @@ class Lookup(Frozen):
 Derived = Arithmetic | Lookup
 
 
-def key_frame(columns: tuple[str, ...], values: Values) -> pl.DataFrame:
-    return pl.DataFrame({f"key{index}": values[name] for index, name in enumerate(columns)})
+def key_frame(
+    columns: tuple[str, ...], values: Values, bands: Mapping[str, tuple[float, ...]]
+) -> pl.DataFrame:
+    """Each row's key in a lookup over these columns."""
+    keys = (_band(values[name], bands[name]) if name in bands else values[name] for name in columns)
+    return pl.DataFrame({f"key{index}": key for index, key in enumerate(keys)})
+
+
+def _band(series: pl.Series, cuts: tuple[float, ...]) -> pl.Series:
+    values = series.to_numpy()
+    numbers = np.searchsorted(cuts, values, side="right")
+    return pl.Series(np.where(np.isnan(values), np.nan, numbers), nan_to_null=True)

@@ -1,46 +1,73 @@
 """The model file: versioned JSON. Loading one runs no code."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from pilz.atomic import write_text
+from pilz.atomic import write_text, writing
 from pilz.errors import JobError
+from pilz.model.migrations import FORMAT, checksum, is_intact, migrated
 from pilz.model.model import Model
 
-FORMAT = 1
 MOST_BYTES = 500_000_000
 _REMEDY = "Restore it, or run `pilz train` again."
+_HEAD = re.compile(rb'\W*"format_version":\s*(\d+),\s*"model_id":')
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    content = model.model_dump(mode="json", exclude_defaults=True)
-    entries = {"format_version": FORMAT, "model_id": model.id, **content}
+    refuse_foreign(Path(path))
+    content = model.model_dump(mode="json", exclude_defaults=True, exclude={"id"})
+    stored = {"format_version": FORMAT, "model_id": model.id, **content}
+    stored["checksum"] = checksum(stored)
     # A line for each part keeps the file small and its head readable.
-    lines = [f"{_compact(key)}: {_compact(value)}" for key, value in entries.items()]
+    lines = [f"{_compact(key)}: {_compact(value)}" for key, value in stored.items()]
     write_text(Path(path), "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def load_model(path: str | Path) -> Model:
-    content = _read(Path(path))
-    version, stated_id = content.pop("format_version"), content.pop("model_id", None)
-    if version != FORMAT:
-        raise JobError(
-            f"{path} has model format {version!r}, and this Pilz reads format {FORMAT}. "
-            "Upgrade Pilz, or train again."
-        )
+    stored = _read(Path(path))
+    if (version := stored["format_version"]) not in range(1, FORMAT + 1):
+        raise _newer(path, version)
+    edited = not is_intact(stored)
     try:
-        model = Model.model_validate(content)
+        model = Model.model_validate(migrated(stored))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"][:3]))
         cause = f"{where} {first['msg'].removeprefix('Value error, ')}".strip()
-        raise JobError(f"{path} is not a sound model ({cause}). {_REMEDY}") from None
-    if model.id != stated_id:
-        raise JobError(f"{path} was edited: its content does not match its model_id. {_REMEDY}")
+        problem = f"{'was edited, and ' * edited}is not a sound model ({cause})"
+        raise JobError(f"{path} {problem}. {_REMEDY}") from None
+    except (TypeError, AttributeError):  # from a migration, of content that no Pilz wrote
+        raise JobError(f"{path} was edited, and is not a sound model. {_REMEDY}") from None
+    if edited:
+        raise JobError(f"{path} was edited: its content is not what Pilz wrote. {_REMEDY}")
     return model
+
+
+def refuse_foreign(path: Path) -> None:
+    """Only a model file that this Pilz could have written may be replaced, damaged or not."""
+    with writing(path):
+        if not path.is_file() or not path.stat().st_size:
+            return
+        with path.open("rb") as file:
+            head = _HEAD.match(file.read(200))
+    if head is None:
+        raise JobError(
+            f"{path} exists and is not a Pilz model, so Pilz will not write there. Choose another "
+            "path for the model, or remove the file yourself."
+        )
+    if int(head[1]) > FORMAT:
+        raise _newer(path, int(head[1]))
+
+
+def _newer(path: str | Path, version: object) -> JobError:
+    return JobError(
+        f"{path} has model format {version!r}, and this Pilz reads formats up to {FORMAT}. "
+        "Upgrade Pilz, or choose another path for the model."
+    )
 
 
 def _read(path: Path) -> dict[str, Any]:

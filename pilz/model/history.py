@@ -1,11 +1,12 @@
 """Every model that a job has had, kept by id in a folder beside the current one."""
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 from pilz.atomic import write_bytes
 from pilz.errors import JobError, did_you_mean
-from pilz.model.file import load_model, save_model
+from pilz.model.file import load_model, refuse_foreign, save_model
 from pilz.model.model import Model
 
 
@@ -16,19 +17,31 @@ class History:
 
     def publish(self, model: Model) -> None:
         """Make this the current model, keeping it and the one before."""
-        with suppress(JobError):  # there is none, or it is past use
-            earlier = self.folder / f"{load_model(self.current).id}.json"
-            if not earlier.exists():
-                write_bytes(earlier, self.current.read_bytes())
-        kept = self.folder / f"{model.id}.json"
-        if not kept.exists():
-            save_model(model, kept)
+        refuse_foreign(self.current)
+        if self.current.is_file():
+            content = self.current.read_bytes()
+            try:
+                earlier = self.folder / f"{load_model(self.current).id}.json"
+            except JobError:  # its owner may yet want to repair it
+                earlier = self.folder / f"{hashlib.sha256(content).hexdigest()[:12]}.damaged"
+            if content and not earlier.exists():
+                write_bytes(earlier, content)
+        self.keep(model)
         save_model(model, self.current)
+
+    def keep(self, model: Model) -> None:
+        kept = self.folder / f"{model.id}.json"
+        if not _holds(kept, model):
+            kept.unlink(missing_ok=True)
+            save_model(model, kept)
 
     def load(self, model_id: str | None = None) -> Model:
         if model_id is None:
             return load_model(self.current)
         kept = {file.stem: file for file in self.files()}
+        with suppress(JobError):  # it serves even if its copy is damaged
+            if (model := load_model(self.current)).id == model_id:
+                return model
         model = load_model(kept.get(model_id, self.current))
         if model.id != model_id:
             hint = did_you_mean(model_id, kept, "models kept")
@@ -38,3 +51,11 @@ class History:
     def files(self) -> list[Path]:
         """Oldest first."""
         return sorted(self.folder.glob("*.json"), key=lambda file: file.stat().st_mtime_ns)
+
+
+def _holds(file: Path, model: Model) -> bool:
+    """False for a damaged copy, and for one that read its columns in other formats."""
+    try:
+        return load_model(file).columns == model.columns
+    except JobError:
+        return False

@@ -4,15 +4,18 @@ import hashlib
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from pilz.errors import DataError, listing
 from pilz.model.base import Frozen, Values
 from pilz.model.columns import Column, comparable
-from pilz.model.predictor import Calibration, Floats, Predictor, probabilities
+from pilz.model.predictor import Calibration, Floats, Predictor, log_odds_by_fold, probabilities
 from pilz.model.profile import Profile
 from pilz.model.roles import Roles
+from pilz.model.sketch import Sketch
 from pilz.model.soundness import check_references
 from pilz.model.tally import Tally
 
@@ -26,6 +29,10 @@ class Target(Frozen):
     @property
     def is_binary(self) -> bool:
         return len(self.classes) == 2
+
+    def is_like(self, other: "Target") -> bool:
+        """Whether both predict the same classes of the same column."""
+        return (self.column, set(self.classes)) == (other.column, set(other.classes))
 
     @property
     def modelled(self) -> range:
@@ -54,6 +61,8 @@ class Training(Frozen):
     held_out: tuple[Tally, ...]
     """Rows that only report. Without a holdout, the out-of-fold rows."""
     profile: Profile
+    sketch: Sketch | None = None
+    """Recognises the training rows in any source. A model from format 1 has none."""
 
     @property
     def rows(self) -> int:
@@ -67,8 +76,9 @@ class Tuning(Frozen):
     undo: Calibration
     """The step back to the calibration from training."""
     stated_rate: bool = False
-    source: str | None = None
-    """A digest that recognises the source of the rows, if it was tuned on any."""
+    on_rows: bool = False
+    sketch: Sketch | None = None
+    """Recognises those rows."""
     folds: tuple[Calibration, ...] = ()
     """For each fold of those rows, the step to the calibration that never saw them."""
 
@@ -81,6 +91,8 @@ class Model(Frozen):
     folds: tuple[Predictor, ...] = ()
     """Without a holdout: for each fold, the predictor that never saw its rows."""
     tuning: Tuning | None = None
+    id: str = Field(default="", pattern="^[0-9a-f]{12}$")
+    """A digest of the content when the model was made. It survives every migration."""
 
     @model_validator(mode="after")
     def _sound(self) -> Self:
@@ -94,12 +106,13 @@ class Model(Frozen):
                 check_references(ensemble, self.columns)
         if not self.predictor.columns_read() <= self.training.profile.columns.keys():
             raise ValueError("its profile lacks a column")
+        if not self.id:
+            # One table gives one id, however its file spelt numbers and dates.
+            content = self.model_dump_json(
+                exclude_defaults=True, exclude={"columns": {"__all__": {"written"}}}
+            )
+            object.__setattr__(self, "id", hashlib.sha256(content.encode()).hexdigest()[:12])
         return self
-
-    @cached_property
-    def id(self) -> str:
-        """A digest of the content, so that one model has one id."""
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:12]
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:
@@ -115,6 +128,10 @@ class Model(Frozen):
         predicted = pl.Series(self.target.classes).gather(chances.argmax(axis=1))
         names = self.target.probability_columns
         return pl.DataFrame({"predicted": predicted} | dict(zip(names, chances.T, strict=True)))
+
+    def log_odds_by_fold(self, values: Values, unseen_by: NDArray[np.int64]) -> Floats:
+        """Each row's log-odds from the predictor that never saw it; see `Roles.unseen_by`."""
+        return log_odds_by_fold((self.predictor, *self.folds), values, unseen_by)
 
     def _balanced(self, chances: Floats) -> Floats:
         other, target = (chances / self.target.base_rates).T

@@ -1,6 +1,9 @@
 """From feature values to probabilities, in memory. The SQL must agree with this."""
 
+from collections.abc import Sequence, Set
+
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -35,6 +38,10 @@ class Predictor(Frozen):
         """A row for each row, and a column for each ensemble."""
         return np.stack([e.intercept + e.slope * e.points(values) for e in self.ensembles], axis=1)
 
+    def only_on(self, columns: Set[str]) -> "Predictor":
+        """The predictor as if no test on any other column ever held."""
+        return Predictor(ensembles=tuple(e.only_on(columns) for e in self.ensembles))
+
     def rescaled(self, calibration: Calibration) -> "Predictor":
         slope, shifts = calibration.slope, calibration.shifts
         return Predictor(
@@ -57,3 +64,16 @@ def probabilities(log_odds: Floats) -> Floats:
         odds = np.hstack([np.ones_like(odds), odds])
     result: Floats = odds / odds.sum(axis=1, keepdims=True)
     return result
+
+
+def log_odds_by_fold(
+    predictors: Sequence[Predictor], values: Values, numbers: NDArray[np.int64]
+) -> Floats:
+    """Each row's log-odds from the predictor with its number."""
+    log_odds = np.empty((len(numbers), len(predictors[0].ensembles)))
+    for number in np.unique(numbers).tolist():
+        mask = pl.Series(numbers == number)
+        predictor = predictors[number]
+        read = {name: values[name].filter(mask) for name in predictor.columns_read()}
+        log_odds[numbers == number] = predictor.log_odds(read or {"": mask.filter(mask)})
+    return log_odds

@@ -4,7 +4,7 @@ Leaves hold whole points. Integers add up the same in any order on any engine, s
 two rows tie in SQL exactly when they tie in memory.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,24 @@ class Split(Frozen):
         for child in (self.left, self.neutral, self.right):
             if isinstance(child, Split):
                 yield from child.tests()
+
+    def only_on(self, features: Set[str]) -> "Split":
+        """Without the rules that test any other feature. Their rows go to neutral."""
+        left, neutral, right = (
+            child.only_on(features) if isinstance(child, Split) else child
+            for child in (self.left, self.neutral, self.right)
+        )
+        left_when, right_when = (
+            tuple(rule for rule in when if all(test.feature in features for test in rule))
+            for when in (self.left_when, self.right_when)
+        )
+        return Split(
+            left_when=left_when,
+            right_when=right_when,
+            left=left if left_when else 0,
+            neutral=neutral,
+            right=right if right_when else 0,
+        )
 
     def leaves(self, path: Path = ()) -> Iterator[tuple[Path, int]]:
         for step, child in self.branches():
@@ -107,6 +125,21 @@ class Ensemble(Frozen):
 
     def columns_read(self) -> set[str]:
         return set(self.columns_of(test.feature for term in self.terms for test in term.tests()))
+
+    def only_on(self, columns: Set[str]) -> "Ensemble":
+        """Without anything that it learned of other columns."""
+        if self.columns_read() <= columns:
+            return self
+        derived = tuple(feature for feature in self.derived if set(feature.columns) <= columns)
+        features = {*columns, *(feature.name for feature in derived)}
+        dropped = sum(e.otherwise for e in self.effects if e.feature not in features)
+        return Ensemble(
+            intercept=round(self.intercept + self.slope * dropped, 6),
+            slope=self.slope,
+            derived=derived,
+            effects=tuple(effect for effect in self.effects if effect.feature in features),
+            trees=tuple(tree.only_on(features) for tree in self.trees),
+        )
 
     def points(self, values: Values) -> Points:
         batch = Batch(values, self.derived)

@@ -4,19 +4,40 @@ import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
-from pilz.model.base import Level
+import polars as pl
+
+from pilz.model.base import Level, Values
 from pilz.model.columns import Column, Kind
 from pilz.model.conditions import Condition, OneOf, Range, Test
-from pilz.model.derived import Arithmetic, Derived, Lookup
+from pilz.model.derived import Arithmetic, Derived, Key, Lookup, key_frame
 
+FEWEST_ROWS_SHOWN = 20
+"""A value that fewer rows hold may tell of one person, so no report names it."""
 _MOST_LISTED = 8
 _OPERATORS = {"-": "minus", "*": "times", "/": "divided by"}
 
 
 class Words:
-    def __init__(self, columns: Sequence[Column], derived: Sequence[Derived] = ()) -> None:
+    def __init__(
+        self, columns: Sequence[Column], derived: Sequence[Derived], values: Values
+    ) -> None:
+        """`values` are sampled rows, which show the categories that are common enough to name."""
         self._kinds = {column.name: column.kind for column in columns}
         self._derived = {feature.name: feature for feature in derived}
+        self._values = values
+        self._common: dict[tuple[str, ...], set[Key]] = {}
+
+    def is_common(self, feature: str, key: Key) -> bool:
+        """Whether enough rows hold this level of a column, or this key of a lookup."""
+        lookup = self._derived.get(feature)
+        columns, bands = (
+            (lookup.columns, lookup.bands) if isinstance(lookup, Lookup) else ((feature,), {})
+        )
+        if columns not in self._common:
+            counts = key_frame(columns, self._values, bands).group_by(pl.all()).len()
+            common = counts.filter(pl.col("len") >= FEWEST_ROWS_SHOWN).drop("len")
+            self._common[columns] = set(common.iter_rows())
+        return key in self._common[columns]
 
     def condition(self, condition: Condition) -> str:
         return "; or ".join(" and ".join(map(self.test, rule)) for rule in condition)
@@ -34,7 +55,8 @@ class Words:
         """What passes the test."""
         kind = self._kinds.get(test.feature, Kind.NUMBER)
         if isinstance(test, OneOf):
-            return _either([*(_shown(v, kind) for v in test.levels), *["missing"] * test.missing])
+            shown = [_shown(v, kind) for v in test.levels if self.is_common(test.feature, (v,))]
+            return _either([*shown, *["missing"] * test.missing], len(test.levels) - len(shown))
         low, high = (None if end is None else _shown(end, kind) for end in (test.low, test.high))
         under, on = ("before", "or later") if kind.is_time else ("under", "or more")
         words = f"{low} {on}" if low else "present"
@@ -50,15 +72,29 @@ class Words:
 
         # Unlisted levels have grade 0, so where that passes, name the ones that do not.
         grades = sorted((g for g in lookup.grades if passes(g) != passes(0)), key=lambda g: -abs(g))
-        kinds = [self._kinds[column] for column in lookup.columns]
-        keys = [" + ".join(map(_shown, key, kinds)) for g in grades for key in lookup.grades[g]]
-        listed = _either(keys, _MOST_LISTED // len(kinds)) if keys else "anything"
+        keys = [key for grade in grades for key in lookup.grades[grade]]
+        shown = [
+            " + ".join(self._keyed(lookup, *pair) for pair in zip(lookup.columns, key, strict=True))
+            for key in keys
+            if self.is_common(lookup.name, key)
+        ]
+        most = _MOST_LISTED // len(lookup.columns)
+        listed = _either(shown, len(keys) - len(shown), most) if keys else "anything"
         return f"{' + '.join(lookup.columns)} is {'not ' * (passes(0) and bool(keys))}{listed}"
 
+    def _keyed(self, lookup: Lookup, column: str, value: Level | None) -> str:
+        if value is None or column not in lookup.bands:
+            return _shown(value, self._kinds[column])
+        low, high = lookup.band(column, value)
+        return self.values(Range(feature=column, low=low, high=high))
 
-def _either(options: Sequence[str], most: int = _MOST_LISTED) -> str:
-    if len(options) > most + 1:
-        options = [*options[:most], f"one of {len(options) - most:,} more"]
+
+def _either(options: Sequence[str], rare: int, most: int = _MOST_LISTED) -> str:
+    """`rare` more options are counted, but not named."""
+    if not options:
+        return f"one of {rare:,} rare values" if rare > 1 else "a rare value"
+    if more := rare + max(len(options) - most, 0) * (len(options) > most + 1 or rare > 0):
+        options = [*options[:most], f"one of {more:,} more" if more > 1 else "a rare value"]
     return " or ".join(filter(None, [", ".join(options[:-1]), options[-1]]))
 
 

@@ -1,5 +1,6 @@
 """One job: what to learn from, and what to score."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -88,6 +89,7 @@ class Job(Section):
     monitor: Monitor = Monitor()
 
     _file: Path | None = PrivateAttr(default=None)
+    _batch: date | None = PrivateAttr(default=None)
 
     @model_validator(mode="before")
     @classmethod
@@ -124,9 +126,19 @@ class Job(Section):
         job._file = file
         return job
 
+    def for_batch(self, as_of: date | None) -> Self:
+        """The job, with this date for the rows to score."""
+        job = self.model_copy()
+        job._batch = as_of
+        return job
+
     @property
     def scoring_source(self) -> Source:
-        return self._other(self.score.source, "score.source")
+        source = self._other(self.score.source, "score.source")
+        # A date that is pinned for training would give every night's batch one name.
+        if self._batch or (self.score.mode == "append" and self.score.source is None):
+            return source.model_copy(update={"as_of": self._batch})
+        return source
 
     @property
     def scoring_section(self) -> str:
@@ -134,7 +146,8 @@ class Job(Section):
 
     @property
     def evaluation_source(self) -> Source:
-        return self._other(self.evaluate.source, "evaluate.source")
+        source = self._other(self.evaluate.source, "evaluate.source")
+        return source.model_copy(update={"as_of": source.as_of or self.source.as_of})
 
     def _other(self, own: PartialSource | None, section: str) -> Source:
         try:

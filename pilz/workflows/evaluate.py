@@ -4,17 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from pilz.codegen.nodes import name
 from pilz.darkwing.checks import check_costs, count_rows
-from pilz.darkwing.engine import Engine
-from pilz.darkwing.recognising import UnknownRowsError
+from pilz.darkwing.out_of_sample import OutOfSample, UnknownRowsError, labelled_table, sampled
 from pilz.darkwing.relation import user_sql_of
-from pilz.darkwing.tallying import count_unseen
-from pilz.darkwing.unseen import Unseen, unseen_rows
+from pilz.darkwing.table import LabelledTable
+from pilz.darkwing.tallying import count_in_engine, count_in_memory, refuse_many_segments
 from pilz.errors import DataError, JobError
 from pilz.evaluation.counts import Counts
 from pilz.evaluation.figures import Evaluation, Measured, evaluation_of, kept_basis, training_basis
 from pilz.evaluation.thresholds import threshold_for
+from pilz.learn.tuning import cross_calibrated, was_tuned_on
 from pilz.model.model import Model
+from pilz.model.predictor import probabilities
+from pilz.model.roles import Role
 from pilz.settings.source import Source
 from pilz.workflows.deciding import costs_of
 from pilz.workflows.options import JobOrData, Options
@@ -31,16 +34,19 @@ def evaluate(
 ) -> Evaluation:
     """Measure the model on rows that it never saw: the holdout, or a table or file `on`."""
     with started(job, options, on=on, where=where) as run:
-        return evaluated(run, run.model(), by)
+        return evaluated(run, run.model_to_judge(), by)
 
 
-def evaluated(run: Run, model: Model, by: str | None = None) -> Evaluation:
+def evaluated(
+    run: Run, model: Model, by: str | None = None, *, to_share: bool = False
+) -> Evaluation:
+    """An evaluation `to_share` names no value of `by` that few rows hold."""
     job, decision = run.job, run.job.decision
     if decision:
         threshold_for(decision, model)  # refuses before any scan
     needs_rows = bool(by or job.evaluate.source or (decision and decision.costs_by_row))
     measured = Measured(kept_basis(model))
-    if needs_rows or not (model.tuning and model.tuning.source):
+    if needs_rows or job.source.storage == "frame" or not (model.tuning and model.tuning.on_rows):
         run.progress("Scoring labelled rows")
         try:
             measured = _measured(run, model, by)
@@ -48,18 +54,21 @@ def evaluated(run: Run, model: Model, by: str | None = None) -> Evaluation:
             if needs_rows:
                 raise
             measured = Measured(f"{kept_basis(model)}, as counted in training")
+    if to_share and measured.counts:
+        measured = replace(measured, counts=measured.counts.without_rare_segments())
     return evaluation_of(model, measured, decision, batch_rows(run))
 
 
 def _measured(run: Run, model: Model, by: str | None) -> Measured:
-    source = run.job.evaluation_source
+    source, is_picked = run.job.evaluation_source, run.job.evaluate.source is not None
     with run.connect(source) as engine:
-        section = "evaluate.source" if run.job.evaluate.source else "source"
-        unseen = unseen_rows(engine, model, run.job.source, source, section)
-        counts = counted(run, engine, unseen, source, by)
-    if run.job.evaluate.source or unseen.table.fresh is not None:
+        table = labelled_table(engine, model, source, "evaluate.source" if is_picked else "source")
+        counts, sample = counted(run, model, table, source, by)
+    if sample.is_new.all():
         return Measured("rows that the model never saw", counts, by)
-    if not (model.tuning and model.target.is_binary):
+    if sample.is_new.any():
+        return Measured(f"new rows and {training_basis(model)}", counts, by)
+    if is_picked or not (model.tuning and model.target.is_binary):
         return Measured(training_basis(model), counts, by)
     sizes, rates = model.training.class_rows, model.target.base_rates
     other, target = (rate * sum(sizes) / size for rate, size in zip(rates, sizes, strict=True))
@@ -68,13 +77,32 @@ def _measured(run: Run, model: Model, by: str | None) -> Measured:
 
 
 def counted(
-    run: Run, engine: Engine, unseen: Unseen, source: Source, by: str | None = None
-) -> Counts:
-    relation, decision = unseen.table.relation, run.job.decision
-    costs = costs_of(decision, user_sql_of(source, engine.dialect))
+    run: Run, model: Model, table: LabelledTable, source: Source, by: str | None = None
+) -> tuple[Counts, OutOfSample]:
+    """The rows that the model never saw, counted by probability, and the sample that told them."""
+    engine, decision = table.engine, run.job.decision
+    values = costs_of(decision, user_sql_of(source, engine.dialect))
     if decision and decision.costs_by_row:
-        check_costs(engine, relation, costs)
-    return count_unseen(unseen, costs, relation.field(by, "--by") if by else None)
+        check_costs(engine, table.relation, values)
+    *costs, segment = table.free_names(*["cost"] * len(values), "segment")
+    extras = dict(zip(costs, values, strict=True))
+    if by:
+        refuse_many_segments(engine, table.relation, field := table.relation.field(by, "--by"))
+        extras[segment] = engine.dialect.exact_text(name(field.name))
+    table = replace(table, extras=extras)
+    sample = sampled(table, model, is_training=run.is_training_source(source))
+    sample.refuse_if_none()
+    rows, unseen_by = sample.rows.where(sample.usable), sample.unseen_by[sample.usable]
+    is_tuned_on = was_tuned_on(model, rows)
+    is_held_out = sample.by_roles and not (sample.is_new.any() or model.folds)
+    if (rows.weight > 1).any() and (sample.is_new.all() or is_held_out) and not is_tuned_on:
+        role = Role.HOLDOUT if is_held_out else None
+        return count_in_engine(table, model.predictor, role, costs, by and segment), sample
+    log_odds = model.log_odds_by_fold(rows.values, unseen_by)
+    if is_tuned_on:
+        log_odds = cross_calibrated(model, rows, log_odds)
+    chances = probabilities(log_odds)[:, model.target.modelled]
+    return count_in_memory(rows, chances, costs, by and segment), sample
 
 
 def batch_rows(run: Run) -> int | None:

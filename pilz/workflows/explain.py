@@ -8,24 +8,23 @@ import numpy as np
 
 from pilz.codegen.conditions import Scope
 from pilz.darkwing.engine import Engine
+from pilz.darkwing.out_of_sample import labelled_table, sampled
 from pilz.darkwing.regions import count_regions
-from pilz.darkwing.table import LabelledTable
-from pilz.darkwing.unseen import training_rows
 from pilz.evaluation.explanation import Explanation, Rule, TreeLine
 from pilz.evaluation.figures import training_basis
 from pilz.evaluation.intervals import share
 from pilz.learn.arrays import Ints
 from pilz.learn.pair_tables import pair_shares, pair_table
-from pilz.learn.protocol import Region, Role, Rows
+from pilz.learn.protocol import Region, Rows
 from pilz.learn.strongest import strongest_rules
-from pilz.model.conditions import Path, Step
+from pilz.model.conditions import OneOf, Path, Step, Test
 from pilz.model.model import Model
 from pilz.model.predictor import probabilities
+from pilz.model.roles import Role
 from pilz.model.trees import Ensemble, Split
 from pilz.model.words import Words
 from pilz.workflows.options import JobOrData, Options
 from pilz.workflows.run import Run, started
-from pilz.workflows.sampling import sample_of
 
 _SAMPLE_ROWS, _SEARCH_ROWS = 100_000, 10_000
 _PAIRS, _TABLES = 10, 3
@@ -48,19 +47,27 @@ class _Part:
 def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> Explanation:
     """Importances, and up to `rules` rules in plain words, counted on the training source."""
     with started(job, options) as run:
-        return explained(run, run.model(), rules)
+        return explained(run, run.model_to_judge(), rules)
 
 
 def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
     run.progress("Finding rules")
     ensembles = dict(zip(model.target.modelled, model.predictor.ensembles, strict=True))
     with run.connect(run.job.source) as engine:
-        table, holdout_is_known = training_rows(engine, model, run.job.source)
-        rows = sample_of(table, _SAMPLE_ROWS)
+        table = labelled_table(engine, model, run.job.source, "source")
+        sample = sampled(
+            table, model, _SAMPLE_ROWS, is_training=run.is_training_source(run.job.source)
+        )
+        rows, holdout_is_known = sample.rows, sample.by_roles and table.roles.has_holdout
+        words = {
+            label: Words(model.columns, e.derived, rows.values) for label, e in ensembles.items()
+        }
         few = rows.where(rows.role != Role.HOLDOUT).thinned(_SEARCH_ROWS)
         each = -(-max(most_rules, 0) // len(ensembles))
         rules = [
-            part for label, own in ensembles.items() for part in _strongest(label, own, few, each)
+            part
+            for label, own in ensembles.items()
+            for part in _strongest(label, own, few, each, words[label])
         ]
         is_small = all(len(own.terms) == len(own.trees) <= 1 for own in ensembles.values())
         nodes = [
@@ -79,7 +86,7 @@ def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
         key=lambda own: model.target.base_rates[own],
     )
     counted = [
-        _rule(engine, table, model, part, own, everything)
+        _rule(engine, model, part, words[part.label], own, everything)
         for part, own in zip(rules, counts, strict=False)
     ]
     return Explanation(
@@ -98,14 +105,30 @@ def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
             for pair in pairs[:_TABLES]
         ],
         tree=[
-            _line(model, part, own) for part, own in zip(nodes, counts[len(rules) :], strict=True)
+            _line(model, part, words[part.label], own)
+            for part, own in zip(nodes, counts[len(rules) :], strict=True)
         ],
     )
 
 
-def _strongest(label: int, ensemble: Ensemble, rows: Rows, count: int) -> list[_Part]:
+def _strongest(label: int, ensemble: Ensemble, rows: Rows, count: int, words: Words) -> list[_Part]:
+    if not ensemble.terms:
+        return []
     found = strongest_rules(ensemble, rows.values, rows.label == label, rows.weight, count)
-    return [_Part(label, ensemble, (Step(condition=(rule,), holds=True),)) for rule in found]
+    # Rare values leave the rule itself, so that its words, its SQL and its counts agree.
+    rules = (tuple(_without_rare(test, words) for test in rule) for rule in found)
+    return [
+        _Part(label, ensemble, (Step(condition=(rule,), holds=True),))
+        for rule in rules
+        if all(test.missing or test.levels for test in rule if isinstance(test, OneOf))
+    ]
+
+
+def _without_rare(test: Test, words: Words) -> Test:
+    if not isinstance(test, OneOf):
+        return test
+    levels = tuple(level for level in test.levels if words.is_common(test.feature, (level,)))
+    return test.model_copy(update={"levels": levels})
 
 
 def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
@@ -119,18 +142,14 @@ def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
 
 
 def _rule(
-    engine: Engine, table: LabelledTable, model: Model, part: _Part, counts: Ints, everything: Ints
+    engine: Engine, model: Model, part: _Part, words: Words, counts: Ints, everything: Ints
 ) -> Rule:
     condition, hits, rows = part.path[0].condition, int(counts[part.label]), int(counts.sum())
-    plain = Scope(
-        engine.dialect,
-        {c.name: c.name for c in table.columns},
-        {c.name: c.kind for c in table.columns},
-    )
+    plain = Scope.of_source(model.columns, engine.dialect)
     base = everything[part.label] / max(everything.sum(), 1)
     return Rule(
         predicts=model.target.classes[part.label],
-        words=Words(model.columns, part.ensemble.derived).condition(condition),
+        words=words.condition(condition),
         sql=None if part.region.derived else engine.sql(plain.condition(condition)),
         rows=rows,
         support=rows / max(int(everything.sum()), 1),
@@ -139,21 +158,16 @@ def _rule(
     )
 
 
-def _line(model: Model, part: _Part, counts: Ints) -> TreeLine:
+def _line(model: Model, part: _Part, words: Words, counts: Ints) -> TreeLine:
     step, ensemble, chance = part.path[-1], part.ensemble, None
     if part.points is not None and model.target.is_binary:
         log_odds = np.array([[ensemble.intercept + ensemble.slope * part.points]])
         chance = float(probabilities(log_odds)[0, 1])
-    words = (
-        f"if {Words(model.columns, ensemble.derived).condition(step.condition)}"
-        if step.holds
-        else "otherwise"
-    )
     hits, rows = int(counts[part.label]), int(counts.sum())
     return TreeLine(
         model.target.classes[part.label],
         len(part.path) - 1,
-        words,
+        f"if {words.condition(step.condition)}" if step.holds else "otherwise",
         part.points is not None,
         chance,
         rows,

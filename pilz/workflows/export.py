@@ -12,8 +12,9 @@ from pilz.codegen.export import Form, exported
 from pilz.codegen.nodes import cast, select_from
 from pilz.codegen.user_sql import UserSql, table_named
 from pilz.darkwing.adapters import dialect_of
-from pilz.darkwing.files import parquet_rows
+from pilz.darkwing.files import location_of, matching_files
 from pilz.darkwing.matching import adapted
+from pilz.darkwing.parquet import parquet_table, read_parquet
 from pilz.darkwing.relation import database_rows, filtered
 from pilz.errors import JobError
 from pilz.model.columns import Kind
@@ -82,9 +83,12 @@ def _rows(run: Run, model: Model, sql: UserSql, into: Dialect) -> exp.Select:
     if into is not sql.dialect:  # no other engine reads the file, so expect a table of its name
         stem = Path(source.url).name.partition(".")[0].strip("*_-") or Path(source.url).parent.name
         return filtered(table_named(stem, section, into), source, section, sql)
-    if source.storage == "parquet":
-        return filtered(parquet_rows(source.url), source, section, sql)
-    with run.connect(source) as engine:  # only its cells tell a CSV file's types
+    if source.storage == "parquet" and not matching_files(source.url):
+        return filtered(read_parquet(location_of(source.url)), source, section, sql)
+    with run.connect(source) as engine:  # only the files tell their columns and types
+        if source.storage == "parquet":
+            rows, _ = parquet_table(engine, location_of(source.url), matching_files(source.url))
+            return filtered(rows, source, section, sql)
         relation = engine.relation(source, section, model.columns)
         select = adapted(engine, relation, model.inputs, section).select
     # The file may hold fractions tomorrow, which a cast to a whole number would round.

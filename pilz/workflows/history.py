@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Unpack
 
 from pilz.darkwing.stores.ledger import Entry
+from pilz.errors import JobError
 from pilz.evaluation.metrics import log_loss_of
 from pilz.model.file import load_model
+from pilz.model.model import Model
 from pilz.workflows.options import JobOrData, Options
 from pilz.workflows.recording import store_of
 from pilz.workflows.run import started
@@ -38,10 +41,12 @@ class Kept:
 
 @dataclass(frozen=True)
 class Models:
-    current: str
+    current: str | None
     pinned: str | None
     models: list[Kept]
     """Oldest first."""
+    damaged: list[str]
+    """What is wrong with each file that cannot be read."""
 
 
 def runs(job: JobOrData, **options: Unpack[Options]) -> Runs:
@@ -53,12 +58,24 @@ def runs(job: JobOrData, **options: Unpack[Options]) -> Runs:
 def models(job: JobOrData, *, use: str | None = None, **options: Unpack[Options]) -> Models:
     """The models that the job has had. `use` makes an earlier one current again."""
     with started(job, options) as run:
-        history, kept = run.history, []
+        history, damaged = run.history, list[str]()
         if use:
             history.publish(history.load(use))
-        for file in history.files():
-            model, saved = load_model(file), datetime.fromtimestamp(int(file.stat().st_mtime), UTC)
-            training, parent = model.training, model.tuning.parent if model.tuning else None
-            loss = log_loss_of(training.held_out)
-            kept.append(Kept(model.id, saved, training.rows, training.trees, loss, parent))
-        return Models(history.load().id, run.job.model_id, kept)
+
+        def readable(file: Path) -> Model | None:
+            try:
+                return load_model(file)
+            except JobError as error:
+                damaged.append(str(error))
+                return None
+
+        kept = [_kept(model, file) for file in history.files() if (model := readable(file))]
+        current = readable(history.current) if kept else history.load()
+        return Models(current.id if current else None, run.job.model_id, kept, damaged)
+
+
+def _kept(model: Model, file: Path) -> Kept:
+    training, saved = model.training, datetime.fromtimestamp(int(file.stat().st_mtime), UTC)
+    parent = model.tuning.parent if model.tuning else None
+    loss = log_loss_of(training.held_out)
+    return Kept(model.id, saved, training.rows, training.trees, loss, parent)

@@ -8,23 +8,20 @@ from typing import Any
 
 from pilz.atomic import write_text
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.keys import is_key, refuse_repeats
-from pilz.darkwing.labels import classes_to_learn, take_census
-from pilz.darkwing.plan import plan_roles
+from pilz.darkwing.keys import is_key
 from pilz.darkwing.relation import Relation
-from pilz.darkwing.table import LabelledTable
 from pilz.errors import JobError, listing
-from pilz.learn.screening import likely_leaks, screen
+from pilz.learn.screening import Reason
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
 from pilz.settings.load import Overrides, parse_overrides
 from pilz.settings.source import storage_of
-from pilz.workflows.features import candidates, no_features
+from pilz.settings.train import Train
 from pilz.workflows.guard import guard_written
 from pilz.workflows.job_text import Findings, job_text, without_secret
 from pilz.workflows.options import Options
+from pilz.workflows.preparing import labels_of, prepared
 from pilz.workflows.run import Run, started
-from pilz.workflows.sampling import sample_of
 
 _SAMPLE_ROWS = 20_000
 
@@ -89,22 +86,17 @@ def _only_table(job: dict[str, Any], changes: dict[str, Any]) -> str:
 def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
     job = run.job
     run.progress("Looking at the source")
-    relation = engine.relation(job.source, "source")
-    key = [relation.field(name, "--key") for name in job.source.key]
-    census, target = take_census(engine, relation, job.target.column, key), job.target
-    if key:
-        refuse_repeats(engine, relation, [field.name for field in key])
+    (relation, census), target = labels_of(job, engine), job.target
     if target.positive is None and len(census.labels) == 2 and not census.find(True):
         rarer = min(census.labels.values(), key=lambda label: (label.rows, label.name))
         target = target.model_copy(update={"positive": rarer.name})
-    classes, offered = classes_to_learn(census, target), candidates(relation, job)
-    roles = plan_roles(engine, relation, classes, offered.columns, job, 0)
-    rows = sample_of(LabelledTable(engine, relation, classes, roles, offered.columns), _SAMPLE_ROWS)
-    screened = screen(offered.columns, rows, offered.integers, bool(job.features.include))
-    left_out = offered.left_out | screened.left_out
-    if not screened.usable:
-        raise no_features(left_out)
-    names = [field.name for field in key] or _found_key(engine, relation, screened.left_out)
+    sampling = Train(pool_rows=_SAMPLE_ROWS, refills=0)
+    start = prepared(
+        job.model_copy(update={"target": target, "train": sampling}), engine, relation, census, 0
+    )
+    screened, classes, left_out = start.screened, start.table.classes, start.left_out
+    names = [relation.field(name, "--key").name for name in job.source.key]
+    names = names or _found_key(engine, relation, screened.left_out)
     findings = Findings(
         target=census.column.name,
         classes={label.name: label.rows for label in classes.labels},
@@ -112,13 +104,13 @@ def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
         key=names,
         features={column.name: column.kind.value for column in screened.usable},
         left_out={name: reason for name, reason in left_out.items() if name not in names},
-        likely_leaks=likely_leaks(screened.usable, rows),
+        likely_leaks=screened.leaks,
         dates=[field.name for field in relation.fields if field.kind and field.kind.is_time],
         needs_password=without_secret(job.source.url) != job.source.url,
     )
     return job, findings
 
 
-def _found_key(engine: Engine, relation: Relation, left_out: dict[str, str]) -> list[str]:
-    ids = [name for name, reason in left_out.items() if "like an id" in reason]
+def _found_key(engine: Engine, relation: Relation, left_out: dict[str, Reason]) -> list[str]:
+    ids = [name for name, reason in left_out.items() if reason.is_id]
     return next(([name] for name in ids[:3] if is_key(engine, relation, name)), [])

@@ -109,6 +109,7 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
     columns += [
         f"{name} gives the label away. Exclude it, unless it is known in time."
         for name in found.likely_leaks
+        if name not in found.left_out
     ]
     source = [
         "The password is not kept here. Set PGPASSWORD or SPARK_TOKEN."

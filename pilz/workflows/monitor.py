@@ -7,22 +7,22 @@ from typing import Unpack
 from sqlglot import exp
 
 from pilz.codegen.nodes import name, not_null, select_from
-from pilz.darkwing.batches import count_batch, probability_bins
+from pilz.darkwing.batches import count_batch, has_key_in, probability_bins
 from pilz.darkwing.binning import feature_bins, log_odds_bins
 from pilz.darkwing.checks import count_rows
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.labels import classes_of, take_census
 from pilz.darkwing.matching import adapted
-from pilz.darkwing.recognising import UnknownRowsError
+from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, with_sketch
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
 from pilz.darkwing.stores.base import Store, in_batch
 from pilz.darkwing.stores.ledger import Entry
-from pilz.darkwing.unseen import unseen_rows
 from pilz.errors import DataError, JobError, listing
 from pilz.evaluation.counts import Counts
 from pilz.evaluation.drift import Shift, probability_histogram
 from pilz.evaluation.monitoring import Monitoring, label_checks, shifts
 from pilz.model.model import Model
+from pilz.settings.source import Source
 from pilz.workflows.deciding import costs_of
 from pilz.workflows.evaluate import counted
 from pilz.workflows.options import JobOrData, Options
@@ -39,12 +39,16 @@ def monitor(
         if as_of is not None and run.job.score.mode == "append":
             with store_of(run, writable=False) as store:
                 batches = {e.as_of: e for e in store.runs() if e.status == "succeeded" and e.bins}
-                if entry := batches.get(source.as_of):
-                    return _past_batch(run, store, entry)
+            if entry := batches.get(source.as_of):
+                model = with_sketch(
+                    run.given_model or run.history.load(entry.model_id), run.job.source, run.connect
+                )
+                with store_of(run, writable=False) as store:
+                    return _past_batch(run, store, entry, model)
+        model = run.model_to_judge()
         with run.connect(source) as engine:
-            model = run.model()
             relation = engine.relation(source, run.job.scoring_section, model.columns)
-            if as_of is not None and not mentions_as_of(source):
+            if as_of is not None and not mentions_as_of(source, engine.dialect):
                 known = (
                     f"The batches are {listing(map(str, reversed(batches)), 5)}." if batches else ""
                 )
@@ -66,9 +70,7 @@ def _source_now(run: Run, engine: Engine, model: Model, relation: Relation) -> M
     if _has_labels(engine, relation, model):
         run.progress("Scoring labelled rows")
         try:
-            counts = counted(
-                run, engine, unseen_rows(engine, model, job.source, source, section), source
-            )
+            counts, _ = counted(run, model, labelled_table(engine, model, source, section), source)
         except UnknownRowsError:  # rows that it may have trained on prove nothing
             counts = None
     binned = zip(model.training.profile.log_odds, scores, strict=True)
@@ -85,9 +87,8 @@ def _has_labels(engine: Engine, relation: Relation, model: Model) -> bool:
     return count_rows(engine, Relation(labelled.limit(1), ())) > 0
 
 
-def _past_batch(run: Run, store: Store, entry: Entry) -> Monitoring:
+def _past_batch(run: Run, store: Store, entry: Entry, model: Model) -> Monitoring:
     """By the model that scored it, and as its rows were then."""
-    model = run.given_model or run.history.load(entry.model_id)
     stored = store.rows()
     if stored is None or entry.as_of is None or not entry.rows:
         raise DataError(f"{store.name} holds no rows of the batch {entry.as_of}.")
@@ -110,8 +111,6 @@ def _arrived_labels(run: Run, store: Store, model: Model, scores: exp.Select) ->
     """From evaluate.source if the job has one, else the scoring or the training source."""
     job, key = run.job, run.job.scoring_source.key
     scored = job.scoring_source
-    if scored.same_table(job.source) and scored.where == job.source.where:
-        return None  # its stored scores are of rows that the model was trained on
     places = {job.scoring_section: scored, "source": job.source}
     for section, source in (
         {"evaluate.source": job.evaluation_source} if job.evaluate.source else places
@@ -126,12 +125,30 @@ def _arrived_labels(run: Run, store: Store, model: Model, scores: exp.Select) ->
         engine = store.reader
         relation = engine.relation(source, section)
         if all(map(relation.find, key)) and _has_labels(engine, relation, model):
+            try:
+                if counts := _if_trained_on(run, engine, model, source, section, scores):
+                    return counts
+            except UnknownRowsError:
+                return None
             classes = classes_of(take_census(engine, relation, model.target.column), model.target)
             costs = costs_of(job.decision, user_sql_of(source, engine.dialect))
             counts = count_batch(engine, scores, model, (relation, classes), key, costs)
             if not counts.lines.is_empty():
                 return counts
     return None
+
+
+def _if_trained_on(
+    run: Run, engine: Engine, model: Model, source: Source, section: str, scores: exp.Select
+) -> Counts | None:
+    """A stored score of a training row would flatter the model, so such a batch is scored anew."""
+    in_batch = has_key_in(engine, scores, run.job.scoring_source.key)
+    try:
+        table = labelled_table(engine, model, source, section, among=in_batch)
+    except DataError:  # labels alone, or none for this batch
+        return None
+    counts, sample = counted(run, model, table, source)
+    return None if sample.is_new.all() else counts
 
 
 def _findings(

@@ -12,6 +12,7 @@ from sqlglot import exp
 from pilz.atomic import writing
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Engine, OutputUse, Traffic
+from pilz.darkwing.out_of_sample import with_sketch
 from pilz.errors import JobError
 from pilz.model.history import History
 from pilz.model.model import Model
@@ -48,6 +49,14 @@ class Run:
     def model(self) -> Model:
         return self.given_model or self.history.load(self.job.model_id)
 
+    def is_training_source(self, source: Source) -> bool:
+        """Whether these are the very rows that the job trains on. A frame could be any rows."""
+        return source == self.job.source and source.storage != "frame"
+
+    def model_to_judge(self) -> Model:
+        """The model, able to recognise its training rows."""
+        return with_sketch(self.model(), self.job.source, self.connect)
+
 
 @contextmanager
 def started(
@@ -62,7 +71,8 @@ def started(
     picked = labelled_rows(on, where)
     loaded, data = job_and_data(job, options, picked)
     if as_of is not None:
-        loaded, data = job_and_data(job, options, {f"{loaded.scoring_section}.as_of": as_of})
+        given, _ = job_and_data(job, options, {f"{loaded.scoring_section}.as_of": as_of})
+        loaded = loaded.for_batch((given.score.source or given.source).as_of)
     run, log = (
         Run(loaded, data, given_model(options), options.get("progress") or len),
         options.get("log_sql"),

@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any, Unpack
 
 import polars as pl
+from sqlglot import exp
 
 from pilz.codegen.limits import check_names
 from pilz.codegen.nodes import name
@@ -14,13 +15,13 @@ from pilz.darkwing.binning import feature_bins
 from pilz.darkwing.checks import Checked, check_rows
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.matching import adapted
-from pilz.darkwing.relation import user_sql_of
+from pilz.darkwing.relation import Relation, readable, user_sql_of
 from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
 from pilz.darkwing.totals import Totals, totals_of
 from pilz.errors import DataError
 from pilz.evaluation.thresholds import check_capacity, rule_of
 from pilz.workflows.deciding import scoring_of
-from pilz.workflows.modes import earlier_scores, run_columns
+from pilz.workflows.modes import added_columns, earlier_scores, run_columns
 from pilz.workflows.options import JobOrData, Options
 from pilz.workflows.recording import Recording, now, recorded, store_of
 from pilz.workflows.run import Run, started
@@ -63,7 +64,9 @@ def score(job: JobOrData, *, as_of: date | str | None = None, **options: Unpack[
             return _into_store(run, store, recording)
 
 
-def _checked(run: Run, engine: Engine, recording: Recording | None) -> tuple[Scoring, Checked]:
+def _checked(
+    run: Run, engine: Engine, recording: Recording | None
+) -> tuple[Relation, Scoring, Checked]:
     job, source, model = run.job, run.job.scoring_source, run.model()
     if recording:
         recording.note(model_id=model.id)
@@ -71,6 +74,8 @@ def _checked(run: Run, engine: Engine, recording: Recording | None) -> tuple[Sco
     run.progress("Checking the rows")
     relation = engine.relation(source, job.scoring_section, model.columns)
     relation = adapted(engine, relation, model.inputs, job.scoring_section)
+    for part in source.key:
+        readable(relation.field(part, f"{job.scoring_section}.key"))
     sql = user_sql_of(source, engine.dialect)
     scoring = scoring_of(
         job, model, relation.select, sql, lambda n, key: relation.field(n, key).name
@@ -82,12 +87,12 @@ def _checked(run: Run, engine: Engine, recording: Recording | None) -> tuple[Sco
         whole_batch = checked.rows if job.score.mode != "incremental" else 0
         check_capacity(job.decision, model, job.decision.batch_size or whole_batch)
     run.progress(f"Scoring {checked.rows:,} rows")
-    return scoring, checked
+    return relation, scoring, checked
 
 
 def _into_frame(run: Run) -> Scored:
     with run.connect(run.job.scoring_source) as engine:
-        scoring, checked = _checked(run, engine, None)
+        _, scoring, checked = _checked(run, engine, None)
         frame = engine.scan(scoring_select(scoring, engine.dialect))
     with run.connect_to_frame(frame) as (local, rows):
         return replace(_result(run, scoring, checked, totals_of(local, rows, scoring)), frame=frame)
@@ -95,21 +100,28 @@ def _into_frame(run: Run) -> Scored:
 
 def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
     mode, batch = run.job.score.mode, recording.entry.as_of
-    scoring, checked = _checked(run, store.reader, recording)
+    relation, scoring, checked = _checked(run, store.reader, recording)
     _refuse_empty(run, store, checked.rows)
-    old = earlier_scores(run, store, scoring)
+    old = earlier_scores(run, store, scoring, batch)
     if mode == "append":
         recording.note(bins=json.dumps(feature_bins(store.reader, scoring.source, scoring.model)))
-    scoring = replace(scoring, last=run_columns(run, store.reader, scoring, recording))
+    scoring = replace(scoring, last=run_columns(run, store.reader, relation, scoring, recording))
     one_engine = store.reader is store.writer
     if old and one_engine:
         scoring = replace(
-            scoring, source=not_yet_scored(scoring.source, scoring.last[ROW_HASH], old)
+            scoring,
+            source=not_yet_scored(
+                scoring.source, (f.name for f in relation.fields), scoring.last[ROW_HASH], old
+            ),
         )
     select = scoring_select(scoring, store.reader.dialect)
     check_names(select, store.writer.dialect)
     with store.within_reach(select) as rows:
-        wanted = not_yet_scored(rows, name(ROW_HASH), old) if old and not one_engine else rows
+        wanted = (
+            not_yet_scored(rows, select.named_selects, name(ROW_HASH), old)
+            if old and not one_engine
+            else rows
+        )
         with store.staging(wanted) as staged:
             totals = totals_of(store.writer, staged, scoring)
             if mode != "incremental":  # the source may have emptied since it was checked
@@ -118,16 +130,23 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
             store.writer.end_streaming()
             facts = {key: getattr(totals, key) for key in ("rows", "flagged", "mean_probability")}
             done = recording.ended("succeeded", **facts)
-            merge = Merge(
-                scoring.key,
-                batch if mode == "append" else None,
-                run.job.scoring_source.storage == "csv",
-            )
             if old and not totals.rows:
                 store.record(done)
             else:
-                store.publish(staged, None if mode == "replace" else merge, done)
+                merge = _merge(run, store, scoring, staged, batch)
+                added = added_columns(store.columns(strictly=False), select.named_selects)
+                store.refuse_losing(added, staged, merge)
+                store.publish(staged, merge, done)
     return replace(_result(run, scoring, checked, totals), output=store.name, as_of=batch)
+
+
+def _merge(
+    run: Run, store: Store, scoring: Scoring, staged: exp.Select, batch: date | None
+) -> Merge | None:
+    mode, is_csv = run.job.score.mode, run.job.scoring_source.storage == "csv"
+    if mode == "incremental":
+        return Merge(scoring.key, None, is_csv, store.numbers_held_as_text(staged))
+    return Merge(scoring.key, batch, is_csv) if mode == "append" else None
 
 
 def _refuse_empty(run: Run, store: Store, rows: int) -> None:

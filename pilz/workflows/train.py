@@ -1,17 +1,22 @@
 """`pilz train`."""
 
 import warnings
+from contextlib import nullcontext, suppress
 from typing import Unpack
 
+from pilz.darkwing.out_of_sample import with_sketch
 from pilz.errors import JobError
-from pilz.learn.screening import NUMBERS_AS_TEXT
+from pilz.learn.screening import Reason
 from pilz.learn.tuning import shifted
 from pilz.model import model as stored
+from pilz.model.file import refuse_foreign
 from pilz.workflows.contest import contest
 from pilz.workflows.fitting import fit_model
 from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.run import started
+from pilz.workflows.run import Run, started
 from pilz.workflows.trained import Model
+
+_SURPRISES = (Reason.NUMBERS_AS_TEXT, Reason.LEAK, Reason.PERSONAL, Reason.FREE_TEXT)
 
 
 def train(job: JobOrData, *, if_better: bool = False, **options: Unpack[Options]) -> Model:
@@ -21,33 +26,49 @@ def train(job: JobOrData, *, if_better: bool = False, **options: Unpack[Options]
     saw. The result is whichever is current afterwards.
     """
     with started(job, options) as run:
-        path, comparison = run.job.model, None
-        if if_better and not path:
-            raise JobError(
-                "if_better needs a model file to compare with. Pass model=, with a path."
-            )
-        current = run.history.load() if path and if_better and path.exists() else None
-        with run.connect(run.job.source) as engine:
-            model, table = fit_model(run, engine)
-            if current:
-                run.progress("Comparing with the current model")
-                comparison = contest(current, model, table)
-        if current and comparison and not comparison.replaced:
-            model = current
-        elif path:
-            if current and current.tuning and current.tuning.stated_rate:
-                positive = current.target.classes.index(model.target.classes[1])
-                model = shifted(model, current.target.base_rates[positive])
-            run.history.publish(model)
-        if run.data is not None:
-            _warn_of_surprises(model)
-        return Model(model, path, run.traffic.scans, run.traffic.rows_fetched, comparison)
+        return trained(run, if_better=if_better)
+
+
+def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> Model:
+    """With `keep_leaks`, a column that gives the label away is a feature like any other."""
+    path, comparison, current = run.job.model, None, None
+    if if_better and not path:
+        raise JobError("if_better needs a model file to compare with. Pass model=, with a path.")
+    if path and path.exists():
+        refuse_foreign(path)
+        with nullcontext() if if_better else suppress(JobError):  # training replaces a damaged one
+            current = run.history.load()
+    rival = with_sketch(current, run.job.source, run.connect) if current and if_better else None
+    with run.connect(run.job.source) as engine:
+        model, table = fit_model(run, engine, keep_leaks=keep_leaks)
+        if rival:
+            run.progress("Comparing with the current model")
+            comparison = contest(rival, model, table)
+    if current and comparison and not comparison.replaced:
+        model = current
+    elif path:
+        run.history.publish(model := _at_stated_rate(run, model, current))
+    if run.data is not None:
+        _warn_of_surprises(model)
+    return Model(model, path, run.traffic.scans, run.traffic.rows_fetched, comparison)
+
+
+def _at_stated_rate(run: Run, model: stored.Model, current: stored.Model | None) -> stored.Model:
+    """A rate from `tune --base-rate` is a fact about the table, so it holds for the next model."""
+    tuning = current and current.tuning
+    if not (current and tuning and tuning.stated_rate and current.target.is_like(model.target)):
+        return model
+    run.history.keep(model)  # so that `pilz models --use` can drop the rate
+    positive = current.target.classes.index(model.target.classes[1])
+    return shifted(model, current.target.base_rates[positive])
 
 
 def _warn_of_surprises(model: stored.Model) -> None:
     """What the command line prints, and a script would otherwise never see."""
-    for name in model.training.likely_leaks:
-        warnings.warn(f"{name!r} gives the label away: a likely leak.", stacklevel=3)
-    for name, reason in model.training.left_out.items():
-        if reason == NUMBERS_AS_TEXT:
-            warnings.warn(f"{name!r} was left out: {reason}.", stacklevel=3)
+    training = model.training
+    for name in training.likely_leaks:
+        if name not in training.left_out:
+            warnings.warn(f"{name!r} gives the label away: a likely leak.", stacklevel=4)
+    for name, reason in training.left_out.items():
+        if reason in _SURPRISES:
+            warnings.warn(f"{name!r} was left out: {reason}.", stacklevel=4)

@@ -40,7 +40,7 @@ class Model:
 
     def predict(self, frame: Any) -> pl.DataFrame:
         """Score a Polars, pandas or Arrow frame in memory, with the same result as the SQL."""
-        return self.stored.predict(as_polars(frame))
+        return self.stored.predict(as_polars(frame, self.stored.inputs))
 
     def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
         """One SELECT that scores `table`."""

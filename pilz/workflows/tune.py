@@ -5,15 +5,12 @@ from typing import Unpack
 
 import numpy as np
 
-from pilz.darkwing.recognising import source_digest
-from pilz.darkwing.unseen import unseen_rows
+from pilz.darkwing.out_of_sample import labelled_table, sampled
 from pilz.errors import DataError, JobError
-from pilz.learn.protocol import Role
 from pilz.learn.tuning import recalibrated, shifted
 from pilz.model import model as stored
 from pilz.workflows.options import JobOrData, Options
 from pilz.workflows.run import Run, started
-from pilz.workflows.sampling import sample_of
 from pilz.workflows.trained import Model
 
 _ROWS = 300_000
@@ -34,7 +31,7 @@ def tune(
     Thresholds follow, since they come from the same rows. The result has a new id.
     """
     with started(job, options, on=on, where=where) as run:
-        model = run.model()
+        model = run.model_to_judge()
         if base_rate is None:
             tuned = _refitted(run, model)
         elif on or where:
@@ -62,21 +59,13 @@ def _refitted(run: Run, model: stored.Model) -> stored.Model:
         )
     run.progress("Sampling")
     with run.connect(source) as engine:
-        unseen = unseen_rows(
-            engine, model, run.job.source, source, "evaluate.source", to_sample=True
-        )
-        table = unseen.table
-        rows = sample_of(table, _ROWS)
-    folded = rows.lot % table.roles.folds + 1 if table.roles.folds and model.folds else -1
-    numbers = np.where(rows.role == Role.HOLDOUT, 0, folded)
-    rows, numbers = rows.where(numbers >= 0), numbers[numbers >= 0]
+        sample = sampled(labelled_table(engine, model, source, "evaluate.source"), model, _ROWS)
+    sample.refuse_if_none()
+    rows = sample.rows.where(sample.usable)
     if (rarer := np.sort(np.bincount(rows.label, minlength=2))[-2]) < _FEWEST_ROWS:
         raise DataError(
             f"Of the rows that the model never saw, the rarer class has only {rarer}. Tuning "
             f"needs {_FEWEST_ROWS}, and gains little with under a hundred."
         )
-    log_odds = np.empty((len(rows), len(model.predictor.ensembles)))
-    for number, predictor in unseen.predictors.items():
-        if (own := numbers == number).any():
-            log_odds[own] = predictor.log_odds(rows.where(own).values)
-    return recalibrated(model, rows, log_odds, source_digest(source, table.classes))
+    log_odds = model.log_odds_by_fold(rows.values, sample.unseen_by[sample.usable])
+    return recalibrated(model, rows, log_odds)

@@ -9,8 +9,9 @@ from pilz.darkwing.labels import classes_to_learn, take_census
 from pilz.darkwing.plan import Budget, plan_budget, plan_roles
 from pilz.darkwing.pool import Pool
 from pilz.darkwing.table import LabelledTable, Query
-from pilz.learn.protocol import Region, Role
+from pilz.learn.protocol import Region
 from pilz.model.conditions import Range, Step
+from pilz.model.roles import Role
 from pilz.workflows.features import candidates
 from pilz.workflows.run import started
 from tests.support import tables

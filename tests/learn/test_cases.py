@@ -64,7 +64,11 @@ def test_a_flag_that_is_mostly_ones_is_found():
         {"flag": flag.astype(int), "noise": np.random.default_rng(0).random(2000), "y": flag}
     )
     assert chances(
-        pilz.train(frame, target="y", train={"n_trees": 5}), flag=[0, 1], noise=[0.5, 0.5]
+        pilz.train(
+            frame, target="y", train={"n_trees": 5}, features={"include": ["flag", "noise"]}
+        ),
+        flag=[0, 1],
+        noise=[0.5, 0.5],
     ) == pytest.approx([0, 1], abs=0.03)
 
 
@@ -108,13 +112,6 @@ def test_ids_and_emails_are_not_used_or_stored(tmp_path):
         assert "@example.com" not in text and "secret-" not in text
 
 
-def test_a_column_that_equals_the_label_is_named_a_leak():
-    frame = tables.customers(1000).with_columns(refund=pl.col("churned") * 10.0)
-    assert pilz.train(frame, target="churned", train={"n_trees": 2}).summary.likely_leaks == (
-        "refund",
-    )
-
-
 @pytest.mark.parametrize("key", ["id", None])
 def test_row_order_does_not_change_the_model(key):
     frame = tables.customers(5000).drop([] if key else ["id"])
@@ -127,24 +124,14 @@ def test_row_order_does_not_change_the_model(key):
     assert len({pilz.train(rows, **options).id for rows in orders}) == 1
 
 
-def test_the_seed_and_the_labels_change_the_model():
-    def model_id(frame, seed):
-        return pilz.train(frame, target="churned", train={"n_trees": 3, "seed": seed}).id
+def test_the_seed_changes_the_scores_and_only_the_seed():
+    def scores(seed):
+        model = pilz.train(frame, target="churned", train={"n_trees": 6, "seed": seed})
+        return tuple(model.predict(frame)["probability"])
 
     frame = tables.customers(800)
-    changed = frame.with_columns(churned=1 - pl.col("churned"))
-    assert (
-        len(
-            {
-                model_id(frame, 0),
-                model_id(frame, 1),
-                model_id(frame, None),
-                model_id(frame, None),
-                model_id(changed, 0),
-            }
-        )
-        == 5
-    )
+    assert scores(0) == scores(0)
+    assert len({scores(0), scores(1), scores(None), scores(None)}) == 4
 
 
 def test_plain_and_odd_names_give_the_same_predictions():

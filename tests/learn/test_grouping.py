@@ -4,7 +4,8 @@ import pytest
 
 from pilz.learn import tables
 from pilz.learn.calibration import calibrate
-from pilz.learn.grouping import equal_weights, quantile_cuts
+from pilz.learn.cuts import quantile_cuts
+from pilz.learn.grouping import equal_weights
 
 
 def test_each_side_weighs_half():

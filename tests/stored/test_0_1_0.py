@@ -38,7 +38,7 @@ def test_a_model_keeps_its_id_and_its_scores(ids, name):
 def test_an_edited_model_is_still_refused():
     file = Path("binary.model.json")
     file.write_text(file.read_text().replace('"trees":', '"unlabelled":1,"trees":', 1))
-    with pytest.raises(pilz.JobError, match="edited|not a sound model"):
+    with pytest.raises(pilz.JobError, match="was edited"):
         pilz.load(file)
 
 

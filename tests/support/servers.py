@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tests.support.engines import ZONE
 
@@ -135,3 +136,19 @@ def spark(master="local[2]"):
         _serving(command, port, Path(name), env=environment | {"SPARK_LOCAL_DIRS": name}),
     ):
         yield f"sc://127.0.0.1:{port}"
+
+
+@contextmanager
+def pgbouncer(postgres_url):
+    """In transaction mode with one connection, which all clients must share. Yields its URL."""
+    port, behind = free_port(), urlsplit(postgres_url)
+    with tempfile.TemporaryDirectory() as name:
+        folder, user = Path(name), {"user": "postgres"} if _IS_ROOT else {}
+        folder.chmod(0o755)
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={behind.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        with _serving([program("pgbouncer"), "pgbouncer.ini"], port, folder, **user):
+            yield f"postgresql://postgres@127.0.0.1:{port}/postgres"

@@ -149,7 +149,7 @@ def test_files_take_every_mode(trained, suffix):
         == len(read(file))
     )
     file.unlink()
-    for day, rows in (("2026-01-01", 6), ("2026-01-02", 5), ("2026-01-01", 2)):
+    for day, rows in (("2026-01-01", 6), ("2026-01-01", 2), ("2026-01-02", 5)):
         scored(frame[:rows], "append", as_of=day)
     assert sorted(read(file)["as_of"].cast(pl.String)) == ["2026-01-01"] * 2 + ["2026-01-02"] * 5
 

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 
@@ -106,16 +107,16 @@ def test_a_table_name_never_reaches_a_python_variable():
 
 
 def test_no_group_is_on_both_sides(project):
-    # Within a group the rows are alike, so a group on both sides would be learned by heart.
-    frame = tables.customers(300).with_columns(churned=pl.col("id") % 2, shop="id").drop("id")
-    project.write(pl.concat([frame] * 20).with_row_index("id"), train={"n_trees": 60})
-    by_group = pilz.train(project.job, holdout={"group": "shop", "fraction": 0.4}).summary.classes[
-        "1"
-    ]
-    by_row = pilz.train(
-        project.job, holdout={"fraction": 0.4}, features={"exclude": "shop"}
-    ).summary.classes["1"]
-    assert by_group.rows % 20 == 0 and by_group.roc_auc < 0.65 < 0.9 < by_row.roc_auc
+    # A shop's rate is its own, so a shop on both sides can be learned by heart.
+    shop = np.arange(6000) // 20
+    rate = np.random.default_rng(0).normal(0, 2, 300)[shop]
+    frame = pl.DataFrame({"id": range(6000), "shop": shop, "site": shop.astype(str)})
+    project.write(frame.with_columns(churned=tables.labels(rate)))
+    by_group, by_row = (
+        pilz.train(project.job, holdout=holdout | {"fraction": 0.4}).summary.classes["1"]
+        for holdout in ({"group": "shop"}, {})
+    )
+    assert by_group.rows % 20 == 0 and by_group.roc_auc < 0.6 < 0.8 < by_row.roc_auc
 
 
 def test_a_time_holdout_is_the_latest_rows(project):

@@ -56,6 +56,14 @@ def trained(model: Model) -> Iterator[str]:
         f"{summary.rows:,} rows ({model.scans:,} scans, {model.rows_fetched:,} rows fetched)."
     )
     yield from _remarks(summary.unlabelled, summary.left_out, summary.likely_leaks)
+    if summary.together:
+        alike = f"share {summary.together[0]}" if len(summary.together) == 1 else "are copies"
+        yield f"Rows that {alike} were kept on one side, so that none vouches for another."
+    if tuning := model.stored.tuning:
+        yield (
+            f"The base rate of {model.stored.target.base_rates[1]:g} from `pilz tune` carries "
+            f"over. To drop it, run `pilz models` with --use {tuning.parent}."
+        )
     yield from _measured(model)
     top = [f"{name} {share:.0%}" for name, share in summary.importances.items()][:_TOP_FEATURES]
     yield (
@@ -129,7 +137,7 @@ def _remarks(unlabelled: int, left_out: Mapping[str, str], leaks: Iterable[str])
         yield f"Left out {unlabelled:,} rows without a label."
     for name, reason in left_out.items():
         yield f"Left out {name}: {reason}."
-    for name in leaks:
+    for name in (leak for leak in leaks if leak not in left_out):
         yield (
             f"Likely leak: {name} gives the label away. Unless it is known in time, add it to "
             "features.exclude."

@@ -92,6 +92,8 @@ def monitoring(result: Monitoring) -> Iterator[str]:
                 f"Alert: {result.target}: {check.name} is off: {check.found:.4g}, not "
                 f"{check.expected:.4g}."
             )
+    if result.checks and not (result.can_tell_ranking or any(c.alert for c in result.checks)):
+        yield "With so few labels, Pilz cannot tell whether the model still ranks as it did."
     yield result.advice or "No alerts."
 
 
@@ -146,3 +148,5 @@ def models(result: Models) -> Iterator[str]:
     ]
     head = ["Model", "", "Saved (UTC)", "Tuned from", "Rows", "Trees", "Log loss"]
     yield from table([head, *lines], text_columns=4)
+
+    yield from (f"Damaged: {problem}" for problem in result.damaged)

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, cast
-from pilz.model.columns import Kind
+from pilz.model.columns import ZERO_FRACTION, Kind
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,21 @@ class Dialect:
         """As text that compares by its bytes, whatever the column's collation."""
         return cast(column, "TEXT")
 
+    def code(self, column: Sql) -> Sql:
+        """As text, without the zeros of a whole number that was stored as a fraction."""
+        spelt = self.code_text(column)
+        has_point = exp.Like(this=spelt.copy(), expression=nodes.text("%.%"))
+        is_nan = nodes.among(spelt.copy(), [nodes.text(word) for word in ("NaN", "nan", "-nan")])
+        whens = [(has_point, self.without_zero_fraction(spelt.copy())), (is_nan, exp.Null())]
+        return nodes.case(whens, spelt)
+
+    def code_text(self, column: Sql) -> Sql:
+        """As text, with a number's digits in full."""
+        return cast(column, "TEXT")
+
+    def without_zero_fraction(self, value: Sql) -> Sql:
+        return nodes.call("REGEXP_REPLACE", value, nodes.text(ZERO_FRACTION), nodes.text(""))
+
     def yes_or_no(self, column: Sql) -> Sql:
         """Text whose levels are words such as yes and no."""
         return self.exact_text(column)
@@ -84,3 +99,10 @@ class Dialect:
 
 def collated(value: Sql, collation: str) -> Sql:
     return exp.Collate(this=value, expression=exp.var(collation))
+
+
+def trimmed_fraction(value: Sql) -> Sql:
+    """`Dialect.without_zero_fraction`, for an engine that has no regular expressions."""
+    without_zeros = nodes.call("RTRIM", value.copy(), nodes.text("0"))
+    is_whole = exp.Like(this=without_zeros.copy(), expression=nodes.text("%."))
+    return nodes.case([(is_whole, nodes.call("RTRIM", without_zeros, nodes.text(".")))], value)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects.base import Dialect, Limits, collated
+from pilz.codegen.dialects.base import Dialect, Limits, collated, trimmed_fraction
 from pilz.codegen.nodes import Sql, call, cast, text, whole
 from pilz.errors import JobError
 from pilz.model.columns import Kind
@@ -15,6 +15,12 @@ from pilz.model.columns import Kind
 class DuckDB(Dialect):
     name = "duckdb"
     not_stored = "NOT MATERIALIZED "
+
+    def number(self, column: Sql) -> Sql:
+        # Parquet's statistics leave NaN out, and DuckDB folds away a test that they seem to
+        # settle. It carries no statistics through TRY.
+        value = cast(column, "DOUBLE")
+        return nodes.case([(call("ISNAN", call("TRY", value.copy())), exp.Null())], value)
 
     def exact_text(self, column: Sql) -> Sql:
         return collated(cast(column, "TEXT"), '"binary"')
@@ -63,6 +69,14 @@ class Spark(Dialect):
         escaped = re.sub(r"[\\'\x00-\x1f]|\$(?={)", lambda c: f"\\u{ord(c[0]):04x}", value)
         return exp.var(f"'{escaped}'")
 
+    def code_text(self, column: Sql) -> Sql:
+        # From ten million on, Spark prints a double with an exponent.
+        is_float = nodes.among(call("TYPEOF", column.copy()), [text("double"), text("float")])
+        digits = exp.TryCast(
+            this=cast(column.copy(), "TEXT"), to=exp.DataType.build("DECIMAL(38, 9)")
+        )
+        return nodes.case([(is_float, cast(digits, "TEXT"))], cast(column, "TEXT"))
+
     def position(self) -> Sql:
         return call("MONOTONICALLY_INCREASING_ID")
 
@@ -81,6 +95,9 @@ class SQLite(Dialect):
 
     def exact_text(self, column: Sql) -> Sql:
         return collated(cast(column, "TEXT"), "BINARY")
+
+    def without_zero_fraction(self, value: Sql) -> Sql:
+        return trimmed_fraction(value)
 
     def time(self, column: Sql, kind: Kind) -> Sql:
         return call("DATE" if kind is Kind.DATE else "DATETIME", column)
@@ -137,6 +154,9 @@ class ClickHouse(Dialect):
         return call("if", call("isNaN", call("toFloat64", column)), exp.Null(), value)
 
     def exact_text(self, column: Sql) -> Sql:
+        return call("toString", column)
+
+    def code_text(self, column: Sql) -> Sql:
         return call("toString", column)
 
     def time(self, column: Sql, kind: Kind) -> Sql:

@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects.base import Dialect, Limits, collated
+from pilz.codegen.dialects.base import Dialect, Limits, collated, trimmed_fraction
 from pilz.codegen.dialects.executed import Spark
 from pilz.codegen.nodes import Sql, call, case, cast, text
 
@@ -98,6 +98,12 @@ class TSql(Dialect):
 
     def level(self, value: str) -> Sql:
         return self.string(value + _END)
+
+    def code_text(self, column: Sql) -> Sql:
+        return exp.Cast(this=column, to=exp.var("NVARCHAR(4000)"))
+
+    def without_zero_fraction(self, value: Sql) -> Sql:
+        return trimmed_fraction(value)
 
     def position(self) -> Sql:
         return exp.var("ROW_NUMBER() OVER (ORDER BY (SELECT NULL))")

@@ -19,7 +19,7 @@ from pilz.darkwing.csv_reader import encoding_remedy
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
 from pilz.darkwing.files import file_relation, written_parquet
 from pilz.darkwing.frames import scannable
-from pilz.darkwing.relation import Field, Relation, filtered, kind_by_pattern, user_sql_of
+from pilz.darkwing.relation import Field, Relation, filtered, user_sql_of
 from pilz.darkwing.scratch import scratch_folder
 from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.model.columns import Column, Kind
@@ -44,6 +44,7 @@ class Adapter(Engine):
     dialect = DIALECTS["duckdb"]
     driver_errors = (duckdb.Error,)
     replacing = Replacing.RECREATE
+    kinds = _KINDS
 
     def __init__(
         self,
@@ -116,6 +117,10 @@ class Adapter(Engine):
         try:
             result = self._connection.sql(sql)
             return pl.DataFrame() if result is None else pl.DataFrame(result.materialize())
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # all that DuckDB says of a signal
+                raise KeyboardInterrupt from None
+            raise
         except duckdb.OutOfMemoryException:
             if not self._is_capped:
                 raise
@@ -147,13 +152,12 @@ class Adapter(Engine):
     def describe(self, select: exp.Select) -> tuple[Field, ...]:
         columns = self.run(f"DESCRIBE {self.sql(select)}").select("column_name", "column_type")
         return tuple(
-            Field(column, kind, kind_by_pattern(kind, _KINDS))
-            for column, kind in columns.iter_rows()
+            Field(column, kind, self.kind_of(kind)) for column, kind in columns.iter_rows()
         )
 
     def relation(self, source: Source, section: str, trained: Sequence[Column] = ()) -> Relation:
         if source.storage == "frame":
-            self._connection.register(_FRAME, scannable(self._data))
+            self._connection.register(_FRAME, scannable(self._data, trained))
             sql = user_sql_of(source, self.dialect)
             select = filtered(exp.table_(_FRAME), source, section, sql)
             return Relation(select, self.describe(select), [self.dialect.position()])
@@ -195,10 +199,15 @@ class Adapter(Engine):
 
     def identifying(self, column: Column) -> Sql:
         return (
-            cast(name(column.name), "INT128")
+            exp.TryCast(this=name(column.name), to=exp.DataType.build("INT128", dialect="duckdb"))
             if column.kind is Kind.CODE and not column.categorical
             else super().identifying(column)
         )
+
+    def changing(self, field: Field) -> Sql:
+        """As a number of 128 bits, 0 hashes as -1 does."""
+        is_exact = not re.fullmatch(r"U?HUGEINT|DECIMAL\((19|[23]\d),.*", field.type)
+        return name(field.name) if is_exact else cast(name(field.name), "TEXT")
 
     def _row_id(self, table: exp.Table) -> list[Sql]:
         kinds = {kind for kind, _ in self._entries(table, "")}

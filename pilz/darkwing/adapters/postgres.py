@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,15 @@ import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import FloatLoader
 from sqlglot import exp
 
 from pilz.codegen.dialects import DIALECTS
-from pilz.codegen.nodes import Sql, apply, call, cast, name, select_from, whole
+from pilz.codegen.nodes import Sql, apply, call, cast, name, select_from, text, whole
 from pilz.darkwing.engine import DRAWS, Engine, OutputUse, Replacing, Traffic, busy
 from pilz.darkwing.files import copied_csv
-from pilz.darkwing.relation import Field, kind_by_pattern
+from pilz.darkwing.relation import Field
 from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.model.columns import Kind
 from pilz.settings.source import Source
@@ -44,12 +45,12 @@ class _Moment(Loader):
     """Python has no infinite date, so one beyond its range becomes the nearest it has."""
 
     def load(self, data: Buffer) -> date:
-        text, types = bytes(data).decode(), psycopg.postgres.types
+        spelt, types = bytes(data).decode(), psycopg.postgres.types
         kind = date if self.oid == types["date"].oid else datetime
         try:
-            value = kind.fromisoformat(text)
+            value = kind.fromisoformat(spelt)
         except ValueError:
-            value = kind.min if text.startswith("-") or text.endswith("BC") else kind.max
+            value = kind.min if spelt.startswith("-") or spelt.endswith("BC") else kind.max
         if isinstance(value, datetime) and self.oid == types["timestamptz"].oid:
             return value if value.tzinfo else value.replace(tzinfo=UTC)
         return value
@@ -59,6 +60,8 @@ class Adapter(Engine):
     dialect = DIALECTS["postgres"]
     driver_errors = (psycopg.Error,)
     replacing = Replacing.REFILL
+    kinds = _KINDS
+    staging_options = " ON COMMIT DROP"
 
     def __init__(self, source: Source, traffic: Traffic, use: OutputUse | None, data: Any) -> None:
         super().__init__(traffic)
@@ -72,20 +75,48 @@ class Adapter(Engine):
             "extra_float_digits": "3",
             "standard_conforming_strings": "on",
             "lock_timeout": f"{source.timeout}s",
+            "idle_in_transaction_session_timeout": "0",  # trees grow between two scans
         }
-        if not (use and use.writes_table):
-            settings["default_transaction_read_only"] = "on"
+        # A reader keeps one snapshot. A writer must see what the run before it has committed.
+        writes = use and use.writes_table
+        mode = "READ COMMITTED" if writes else "REPEATABLE READ READ ONLY"
+        self._opening = [f"BEGIN ISOLATION LEVEL {mode}"]
+        self._opening += [f"SET LOCAL {setting} = '{value}'" for setting, value in settings.items()]
+        # So that a killed run's statement stops. Not every platform has it.
+        watching = "SET LOCAL client_connection_check_interval = '1s'"
         try:
-            for setting, value in settings.items():
-                self.run(f"SET {setting} = '{value}'")
-            # So that a killed run's statement stops. Not every platform has it.
-            self.tidy("SET client_connection_check_interval = '1s'")
+            with suppress(DataError):
+                self.run(watching)
+                self._opening.append(watching)
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
+        if self._status is not TransactionStatus.ACTIVE:
+            with suppress(psycopg.Error):  # which lets a pooler keep its connection
+                self._connection.rollback()
         self._connection.close()
+
+    @property
+    def _status(self) -> TransactionStatus:
+        return self._connection.info.transaction_status
+
+    @contextmanager
+    def sending(self, statement: Sql | str, *, scans: bool = False) -> Iterator[str]:
+        """Always in a transaction, as a pooler lends the connection to others between two."""
+        opening = {
+            TransactionStatus.IDLE: self._opening,
+            TransactionStatus.INERROR: ["ROLLBACK", *self._opening],
+        }
+        for each in opening.get(self._status, ()) if statement != "ROLLBACK" else ():
+            with super().sending(each) as sql:
+                self._execute(sql)
+        with super().sending(statement, scans=scans) as sql:
+            yield sql
+
+    def _begin(self) -> None:
+        """`sending` has begun, or will."""
 
     def _execute(self, sql: str) -> pl.DataFrame:
         # On Ctrl-C, psycopg cancels the statement.
@@ -132,7 +163,7 @@ class Adapter(Engine):
             Field(
                 (result.fname(at) or b"").decode(),
                 own,
-                Kind.TEXT if is_enum else kind_by_pattern(own, _KINDS),
+                Kind.TEXT if is_enum else self.kind_of(own),
             )
             for at, (own, is_enum) in enumerate(types.iter_rows())
         )
@@ -181,10 +212,29 @@ class Adapter(Engine):
 
     @contextmanager
     def locking(self, table: exp.Table) -> Iterator[None]:
-        """The lock ends with the connection, however that ends."""
+        """Each transaction takes the lock first, and loses it as it ends, however that is."""
         number = zlib.crc32(f"{table.db}.{table.name}".encode()) - 2**31
-        self.run(f"SELECT 1 FROM pg_advisory_lock({zlib.crc32(b'pilz') >> 1}, {number})")
-        yield
+        lock = f"SELECT 1 FROM pg_advisory_xact_lock({zlib.crc32(b'pilz') >> 1}, {number})"
+        self.run(lock)
+        self._opening.append(lock)
+        try:
+            yield
+        finally:
+            self._opening.remove(lock)
+
+    def refuse_unsafe(self, table: exp.Table) -> None:
+        if self._about(table, "row_security_active(oid)"):
+            raise JobError(
+                f"Row security applies to this role on {table.db}.{table.name}, so Pilz cannot "
+                "be sure to replace every earlier row. Score as a role that it does not apply to, "
+                "or use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY."
+            )
+
+    def changing(self, field: Field) -> Sql:
+        """A NUMERIC's hash ignores its sign, and a BIGINT's folds its halves together."""
+        if field.kind is Kind.INSTANT:  # whose text depends on the session's zone
+            return cast(call("TIMEZONE", text("UTC"), name(field.name)), "TEXT")
+        return self.dialect.exact_text(name(field.name))
 
     def spool(self, select: exp.Select, folder: Path) -> exp.Select:
         file, fields = folder / "rows.csv", self.describe(select)

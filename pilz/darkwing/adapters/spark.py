@@ -27,7 +27,7 @@ from pilz.codegen.nodes import Sql, call, cast, whole
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
 from pilz.darkwing.files import written_parquet
 from pilz.darkwing.locks import file_lock
-from pilz.darkwing.relation import Field, kind_by_pattern
+from pilz.darkwing.relation import Field
 from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.model.columns import Kind
 from pilz.settings.source import Source
@@ -50,6 +50,7 @@ class Adapter(Engine):
     dialect = DIALECTS["spark"]
     driver_errors = (PySparkException, Py4JError, grpc.RpcError)
     replacing = Replacing.SWAP_VIEW
+    kinds = _KINDS
 
     def __init__(self, source: Source, traffic: Traffic, use: OutputUse | None, data: Any) -> None:
         super().__init__(traffic)
@@ -99,7 +100,7 @@ class Adapter(Engine):
     def describe(self, select: exp.Select) -> tuple[Field, ...]:
         with self.sending(select) as sql:
             types = self._session.sql(sql).dtypes
-        return tuple(Field(column, own, kind_by_pattern(own, _KINDS)) for column, own in types)
+        return tuple(Field(column, own, self.kind_of(own)) for column, own in types)
 
     def tables(self) -> list[str]:
         return self.run("SHOW TABLES")["tableName"].sort().to_list()

@@ -1,7 +1,8 @@
 """What every store does: stage the new scores, then show them to readers all at once."""
 
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -15,7 +16,9 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field
 from pilz.darkwing.scratch import scratch_folder
 from pilz.darkwing.stores.ledger import Entry
-from pilz.errors import DataError, JobError
+from pilz.errors import DataError, JobError, listing
+from pilz.model.base import free_name
+from pilz.model.columns import Kind
 
 ROW_HASH, AS_OF = "row_hash", "as_of"
 OLD = "pilz_old"
@@ -29,18 +32,25 @@ class Merge:
     batch: date | None = None
     guessed_types: bool = False
     """Whether the source is a CSV file, whose columns' types may differ from day to day."""
+    numbers: Collection[str] = ()
+    """Parts of the key that are now numbers, and that the output holds as text."""
 
     def replaced(self, staged: exp.Select) -> Sql:
         """A condition on the rows called `OLD`."""
         if self.batch:
             return in_batch(self.batch)
         same = nodes.all_of(
-            nodes.equal(
-                exp.column(part, "pilz_new", quoted=True), exp.column(part, OLD, quoted=True)
-            )
-            for part in self.key
+            nodes.equal(self._part(part, "pilz_new"), self._part(part, OLD)) for part in self.key
         )
         return exp.Exists(this=select_from(staged.subquery("pilz_new"), [whole(1)]).where(same))
+
+    def _part(self, part: str, rows: str) -> Sql:
+        value = exp.column(part, rows, quoted=True)
+        if part not in self.numbers:
+            return value
+        # So that 7, 7.0 and 007 are one key.
+        exact = exp.TryCast(this=value.copy(), to=exp.DataType.build("DECIMAL(38, 12)"))
+        return exp.Coalesce(this=cast(exact, "TEXT"), expressions=[cast(value, "TEXT")])
 
 
 def in_batch(batch: date) -> Sql:
@@ -94,9 +104,35 @@ class Store(ABC):
                 raise
             return []
 
-    def holds_something(self) -> bool:
-        """Whether there is an output that no run has written, and that `locked` lets pass."""
-        return False
+    def refuse_foreign(self, model_ids: Collection[str]) -> None:
+        """Refuse an output that no run wrote, where `locked` could not tell."""
+        return
+
+    def numbers_held_as_text(self, staged: exp.Select) -> list[str]:
+        old = self.rows()
+        texts = {f.name for f in self.writer.describe(old) if f.kind is Kind.TEXT} if old else ()
+        fields = self.writer.describe(staged)
+        return [f.name for f in fields if f.kind in (Kind.CODE, Kind.NUMBER) and f.name in texts]
+
+    def latest_batch(self, rows: exp.Select) -> date | None:
+        latest = exp.Max(this=cast(name(AS_OF), "DATE"))
+        batch: date | None = self.writer.run(Steps(rows).grouped([], [latest])).item()
+        return batch
+
+    def refuse_losing(self, added: Sequence[str], staged: exp.Select, merge: Merge | None) -> None:
+        """Refuse to lose what someone has put into the columns that they `added`."""
+        if not added or (old := self.rows()) is None:
+            return
+        if merge:  # which keeps the columns, but empties them in the rows that it replaces
+            replaced = select_from(old.subquery(OLD)).where(merge.replaced(staged))
+            counts = [exp.Count(this=name(column)) for column in added]
+            filled = self.writer.run(Steps(replaced).grouped([], counts)).row(0)
+            added = [column for column, count in zip(added, filled, strict=True) if count]
+        if added:
+            raise JobError(
+                f"{self.name} has the column {listing(added)}, which this job does not write and "
+                "this run would lose. Keep such values in a table of your own, and drop the column."
+            )
 
     @contextmanager
     def within_reach(self, select: exp.Select) -> Iterator[exp.Select]:
@@ -110,12 +146,14 @@ class Store(ABC):
     @contextmanager
     def staging(self, select: exp.Select) -> Iterator[exp.Select]:
         """Run the SELECT into a table that no reader sees."""
-        writer = self.writer
-        writer.run(f"CREATE TEMPORARY TABLE pilz_staged AS\n{writer.sql(select)}", scans=True)
+        writer, table = self.writer, f"pilz_staged_{uuid.uuid4().hex[:12]}"
+        head = f"CREATE TEMPORARY TABLE {table}{writer.staging_options}"
+        writer.run(f"{head} AS\n{writer.sql(select)}", scans=True)
         try:
-            yield select_from(exp.table_("pilz_staged"))
+            yield select_from(exp.table_(table))
         finally:
-            writer.tidy("DROP TABLE pilz_staged")
+            if not writer.staging_options:
+                writer.tidy(f"DROP TABLE {table}")
 
     def merged(self, old: exp.Select, staged: exp.Select, merge: Merge) -> exp.Select:
         """The earlier rows that stay, and the new ones. No column of either is lost."""
@@ -166,14 +204,17 @@ def retyped(engine: Engine, select: exp.Select, types: Mapping[str, str]) -> exp
     return select_from(select.subquery("pilz_retyped"), columns)
 
 
-def not_yet_scored(rows: exp.Select, row_hash: Sql, old: exp.Select) -> exp.Select:
-    """The rows whose hash the output lacks."""
-    known = select_from(old.subquery(OLD), [named(cast(name(ROW_HASH), "BIGINT"), "pilz_hash")])
+def not_yet_scored(
+    rows: exp.Select, columns: Iterable[str], row_hash: Sql, old: exp.Select
+) -> exp.Select:
+    """The rows, which have these `columns`, whose hash the output lacks."""
+    column = free_name("pilz_hash", {column.lower() for column in columns})
+    known = select_from(old.subquery(OLD), [named(cast(name(ROW_HASH), "BIGINT"), column)])
     # A join, since DuckDB would store every source row to answer NOT EXISTS.
-    same = nodes.equal(name("pilz_hash"), row_hash.copy())
+    same = nodes.equal(name(column), row_hash.copy())
     joined = select_from(
         rows.subquery("pilz_rows"),
         [exp.Column(this=exp.Star(), table=exp.to_identifier("pilz_rows"))],
     )
     joined.join(known.subquery("pilz_known"), on=same, join_type="LEFT", copy=False)
-    return joined.where(nodes.is_null(name("pilz_hash")), copy=False)
+    return joined.where(nodes.is_null(name(column)), copy=False)

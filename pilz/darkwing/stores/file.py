@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from pilz.atomic import remove_leftovers, replacing, write_bytes, writing
 from pilz.codegen.nodes import Sql, call, cast, name, named, select_from, text
+from pilz.codegen.steps import Steps
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.files import copied_csv, written_parquet
 from pilz.darkwing.locks import file_lock
@@ -18,11 +19,14 @@ from pilz.darkwing.relation import Field
 from pilz.darkwing.scratch import scratch_folder
 from pilz.darkwing.stores.base import Merge, Store
 from pilz.darkwing.stores.ledger import Entry, damaged, runs_of
-from pilz.errors import DataError
+from pilz.errors import DataError, JobError
 from pilz.model.columns import Kind
 
 _FORMULA = r"^('*\s*[=+\-@\t\r])"
 """What a spreadsheet would run. Marked text is marked again, so two keys never become one."""
+
+
+_MOST_MARKS = 100_000
 
 
 def ledger_beside(path: Path) -> Path:
@@ -60,9 +64,26 @@ class FileStore(Store):
         names = [c[1:] if c.startswith("'") and re.match(_FORMULA, c) else c for c in header]
         return copied_csv(self._path, dict.fromkeys(names, "VARCHAR"), header=True)
 
-    def holds_something(self) -> bool:
-        is_ours = any(run.status == "succeeded" for run in self.runs())
-        return not is_ours and self._path.exists() and self._path.stat().st_size > 0
+    def refuse_foreign(self, model_ids: Collection[str]) -> None:
+        """Pilz's mark on a row is the start of a run in the ledger, or the id of a job's model."""
+        if self._path.exists() and self._path.stat().st_size and not self._is_marked(model_ids):
+            raise JobError(
+                f"{self.name} exists, and Pilz did not write it, so it will not write there. "
+                "Choose another score.output.path, or remove the file yourself."
+            )
+
+    def _is_marked(self, model_ids: Collection[str]) -> bool:
+        if not {"model_id", "scored_at"} <= set(self.columns(strictly=False)):
+            return False
+        marks = [cast(name(column), "TEXT") for column in ("model_id", "scored_at")]
+        rows, runs = self.rows(), self.runs()
+        assert rows is not None
+        found = self.writer.run(Steps(rows).grouped(marks, []).limit(_MOST_MARKS)).rows()
+        starts = {run.started_at.isoformat(" ", "microseconds").rstrip("0") for run in runs}
+        ids = {*model_ids, *(run.model_id for run in runs if run.status == "succeeded")}
+        if not found:
+            return any(run.status == "succeeded" for run in runs)
+        return all(model in ids or (start or "").rstrip("0") in starts for model, start in found)
 
     def publish(self, staged: exp.Select, merge: Merge | None, done: Entry) -> None:
         writer, old = self.writer, self.rows() if merge else None

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pilz.errors import JobError
 
 FORMAT = 1
+_WEIGHT = {"running": 0, "interrupted": 1, "failed": 2, "succeeded": 3}
+"""Success stands, even if a signal came just after it or another run took it for killed."""
 
 
 class Entry(BaseModel):
@@ -55,9 +57,8 @@ def runs_of(stored: Iterable[Mapping[str, Any]], place: str) -> list[Entry]:
             entry = Entry.model_validate(fields)
         except ValidationError as error:
             raise damaged(place, f"{error.errors()[0]['loc'][0]} is wrong") from None
-        # Success stands, even if a signal came just after it.
         earlier = runs.get(entry.run_id)
-        if not earlier or earlier.status == "running" or entry.status == "succeeded":
+        if not earlier or _WEIGHT[entry.status] > _WEIGHT[earlier.status]:
             runs[entry.run_id] = entry
     return sorted(runs.values(), key=lambda entry: entry.started_at)
 

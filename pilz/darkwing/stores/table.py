@@ -19,8 +19,13 @@ class TableStore(OwnedTables):
     @contextmanager
     def locked(self) -> Iterator[None]:
         with self.writer.locking(self.table):
-            self.exists(self.table)
+            for table in filter(self.exists, (self.table, self.ledger)):
+                self.writer.refuse_unsafe(table)
             yield
+
+    def record(self, entry: Entry) -> None:
+        with self._atomically():
+            super().record(entry)
 
     def create(self, table: exp.Table, select: exp.Select) -> None:
         writer, sql = self.writer, self.writer.sql
