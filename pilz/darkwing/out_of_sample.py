@@ -45,6 +45,8 @@ class OutOfSample:
     """Rows that are known to have had no part in training."""
     by_roles: bool
     """Whether the model's roles, as the engine assigns them, decided for all other rows."""
+    has_copies: bool = False
+    """Whether some rows are training rows to the letter, and not only of the same entities."""
 
     @property
     def usable(self) -> Mask:
@@ -132,10 +134,11 @@ def out_of_sample(
         roles.group or len(roles.together) == 1 or (roles.identity == "key" and not roles.together)
     )
     by_roles = has_roles and bool(by_name if overlap.confirms is None else overlap.confirms)
+    has_copies = overlap.confirms is not None
     if overlap.known is None or overlap.unseen_by is None:
-        return OutOfSample(rows, proposed if by_roles else nobody, is_new, by_roles)
+        return OutOfSample(rows, proposed if by_roles else nobody, is_new, by_roles, has_copies)
     unseen_by = np.where(overlap.known, proposed if by_roles else overlap.unseen_by, 0)
-    return OutOfSample(rows, unseen_by, ~overlap.known, by_roles)
+    return OutOfSample(rows, unseen_by, ~overlap.known, by_roles, has_copies)
 
 
 def sampled(

@@ -51,8 +51,8 @@ class _Groups:
         return self.rare & (self.size > 1)
 
     def pairs(self, among: Mask) -> tuple[Ints, Ints]:
-        """Each of these rows, with the next of its group."""
-        rows = np.flatnonzero(among)
+        """Each of these rows, with the next of its group in an order that ignores their labels."""
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(among))
         rows = rows[np.argsort(self.number[rows], kind="stable")]
         same = self.number[rows[1:]] == self.number[rows[:-1]]
         return rows[:-1][same], rows[1:][same]
@@ -132,7 +132,8 @@ def _copies(columns: dict[Column, _Groups], label: Ints) -> _Groups | None:
 def _names_entities(column: Column, columns: dict[Column, _Groups], label: Ints) -> bool:
     """Whether the label belongs to this column's values, as it does to a customer's number."""
     groups = columns[column]
-    if groups.count < _FEWEST_FOUND or groups.agreement(label) < _SAME_LABEL:
+    names_most_rows = groups.count >= _FEWEST_FOUND and groups.rare.mean() > 0.5
+    if not names_most_rows or groups.agreement(label) < _SAME_LABEL:
         return False
     if is_id_name(column.name) or groups.size[groups.repeated].mean() < COMMON_ROWS:
         return True
@@ -141,5 +142,5 @@ def _names_entities(column: Column, columns: dict[Column, _Groups], label: Ints)
     return any(
         (other.number[first] == other.number[second]).all()
         for other in columns.values()
-        if other is not groups
+        if other is not groups and other.size.mean() < len(label) / 2
     )

@@ -76,7 +76,7 @@ class Overlap:
     unseen_by: Ints | None = None
     """For those rows, the predictor that never saw each."""
     confirms: bool | None = None
-    """Whether the fingerprints confirm the assignment that was proposed; None if too few do."""
+    """Whether fingerprints confirm the proposed assignment; None if only entities were found."""
 
 
 def overlap_with(

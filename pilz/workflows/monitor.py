@@ -13,7 +13,7 @@ from pilz.darkwing.checks import count_rows
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.labels import classes_of, take_census
 from pilz.darkwing.matching import adapted
-from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, with_sketch
+from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sampled, with_sketch
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
 from pilz.darkwing.stores.base import Store, in_batch
 from pilz.darkwing.stores.ledger import Entry
@@ -147,8 +147,7 @@ def _if_trained_on(
         table = labelled_table(engine, model, source, section, among=in_batch)
     except DataError:  # labels alone, or none for this batch
         return None
-    counts, sample = counted(run, model, table, source)
-    return None if sample.is_new.all() else counts
+    return counted(run, model, table, source)[0] if sampled(table, model).has_copies else None
 
 
 def _findings(

@@ -81,6 +81,20 @@ def test_a_table_of_few_distinct_rows_still_trains(levels):
     assert model.summary.together == () and model.summary.classes["1"].roc_auc > 0.99
 
 
+@pytest.mark.parametrize("rows", [3000, 30_000])
+def test_a_value_that_merely_tells_much_is_not_taken_for_an_entity(rows):
+    rng = np.random.default_rng(0)
+    visits, gain = (
+        rng.integers(80, size=rows),
+        rng.integers(100, size=rows) * (rng.random(rows) < 0.2),
+    )
+    label = np.where(gain, gain % 2, tables.labels(visits / 20 - 3))
+    frame = pl.DataFrame(
+        {"visits": visits, "gain": gain, "loss": (gain == 0) * visits % 3, "y": label}
+    )
+    assert pilz.train(frame, target="y", train={"n_trees": 1}).summary.together == ()
+
+
 @pytest.fixture(
     scope="module",
     params=[("id", {}), ("id", {"fraction": 0.3}), (None, {}), (None, {"fraction": 0.3})],

@@ -253,8 +253,13 @@ def test_folders_add_columns_but_never_overrule_a_files(tmp_path, churn_model, s
 
 def test_exported_sql_fails_on_a_table_that_lacks_a_column(executing, churn_model):
     executing.load("data", tables.customers(5).drop("plan"))
-    with pytest.raises(Exception, match="plan"):
-        executing.query(churn_model.to_sql(executing.qualified("data"), executing.dialect))
+    executing.load("whole", tables.customers(5))
+    whole, lacking = (
+        churn_model.to_sql(executing.qualified(t), executing.dialect) for t in ("whole", "data")
+    )
+    assert len(executing.query(whole)) == 5
+    with pytest.raises(Exception):  # noqa: B017, as each driver has its own
+        executing.query(lacking)
 
 
 @pytest.mark.parametrize(
