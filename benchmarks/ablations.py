@@ -37,7 +37,7 @@ def pool(bench: Bench) -> Iterator[str]:
     for rows, arms in _ARMS.items():
         job = bench.job("pool", {"url": bench.payments(rows), "table": "payments"})
         for settings in arms:
-            run, model = bench.train(job, *(f"train.{own}" for own in settings))
+            run, model = bench.train(job, *(f"train.{each}" for each in settings))
             chances, name = (
                 bench.chances(model),
                 f"{rows // 10**6}M, {', '.join(settings) or 'defaults'}",
@@ -87,11 +87,11 @@ def rarity(bench: Bench) -> Iterator[str]:
         every = (
             truth,
             ours.predict(test)["probability"].to_numpy(),
-            *(own.predict_proba(test_rows)[:, 1] for own in boosters),
+            *(each.predict_proba(test_rows)[:, 1] for each in boosters),
         )
         cells = (
-            f"{_expected_precision(truth, own):.3f} ({own.mean() / truth.mean():.2f})"
-            for own in every
+            f"{_expected_precision(truth, each):.3f} ({each.mean() / truth.mean():.2f})"
+            for each in every
         )
         yield row(f"{rate:.2%} ({label.sum():,})", *cells)
 

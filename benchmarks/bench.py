@@ -71,7 +71,7 @@ class Bench:
 
     def train(self, job: Path, *settings: str) -> tuple[Timed, pilz.Model]:
         run = timed(
-            "pilz", "train", job, "--json", *(w for own in settings for w in ("--set", own))
+            "pilz", "train", job, "--json", *(w for each in settings for w in ("--set", each))
         )
         return run, pilz.load(run.printed["model"])
 

@@ -22,22 +22,22 @@ def accuracy(bench: Bench) -> Iterator[str]:
     )
     results = []
     for file in sorted((bench.data / "tables").glob("*.parquet")):
-        own = (
+        each = (
             pl.DataFrame([_fold(bench, file, fold) for fold in range(3)]).mean().row(0, named=True)
         )
-        own |= {
+        each |= {
             "table": file.stem,
-            "ratio": own["ap"] / own["peer_ap"],
-            "loss_ratio": own["loss"] / own["peer_loss"],
+            "ratio": each["ap"] / each["peer_ap"],
+            "loss_ratio": each["loss"] / each["peer_loss"],
         }
-        results.append(own | {"catboost": catboost.get(file.stem, np.nan) / own["peer_ap"]})
-        figures = (f"{own[key]:.3f}" for key in ("ap", "peer_ap", "ratio", "loss_ratio"))
+        results.append(each | {"catboost": catboost.get(file.stem, np.nan) / each["peer_ap"]})
+        figures = (f"{each[key]:.3f}" for key in ("ap", "peer_ap", "ratio", "loss_ratio"))
         yield row(
             file.stem,
             *figures,
-            f"{own['kilobytes']:,.0f}",
-            f"{own['seconds']:.1f}",
-            f"{own['peer_seconds']:.1f}",
+            f"{each['kilobytes']:,.0f}",
+            f"{each['seconds']:.1f}",
+            f"{each['peer_seconds']:.1f}",
         )
     every = pl.DataFrame(results)
     yield (

@@ -18,15 +18,15 @@ def postgres(bench: Bench) -> Iterator[str]:
         peer, peer_chances = fit_peer(bench, url, 100)
         run, model = bench.train(job)
     yield from table(["", "Seconds", "Peak GB", "Rows fetched", "AP"])
-    for name, own, chances in (
+    for name, each, chances in (
         ("Extract and fit LightGBM", peer, peer_chances),
         ("Pilz", run, bench.chances(model)),
     ):
-        fetched = own.printed.get("rows_fetched", _POSTGRES_ROWS) / _POSTGRES_ROWS
+        fetched = each.printed.get("rows_fetched", _POSTGRES_ROWS) / _POSTGRES_ROWS
         yield row(
             name,
-            f"{own.seconds:.1f}",
-            f"{own.gigabytes:.2f}",
+            f"{each.seconds:.1f}",
+            f"{each.gigabytes:.2f}",
             f"{fetched:.1%}",
             f"{bench.precision(chances):.3f}",
         )

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from pilz.workflows.export import export
     from pilz.workflows.history import models, runs
     from pilz.workflows.init import init
+    from pilz.workflows.model import Model, load
     from pilz.workflows.monitor import monitor
     from pilz.workflows.report import report
     from pilz.workflows.score import score
     from pilz.workflows.train import train
-    from pilz.workflows.trained import Model, load
     from pilz.workflows.tune import tune
 
 __all__ = [
@@ -40,7 +40,7 @@ __all__ = [
     "tune",
 ]
 
-_MODULES = {"Model": "trained", "load": "trained", "models": "history", "runs": "history"}
+_MODULES = {"Model": "model", "load": "model", "models": "history", "runs": "history"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from pilz.darkwing.frames import as_polars
-from pilz.darkwing.labels import class_names
+from pilz.darkwing.sources.frames import as_polars
+from pilz.darkwing.sources.labels import class_names
 from pilz.model.base import free_name
 from pilz.settings.train import Train
-from pilz.workflows.options import Options
-from pilz.workflows.run import started
+from pilz.workflows.model import Model
+from pilz.workflows.session.options import Options
+from pilz.workflows.session.run import started
 from pilz.workflows.train import trained
-from pilz.workflows.trained import Model
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -107,8 +107,8 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         frame.columns = self._columns
         scores = self.model_.predict(frame)
         if len(self.classes_) == 2:
-            chance = scores["probability"].to_numpy()
-            return np.stack([1 - chance, chance], axis=1)
+            probability = scores["probability"].to_numpy()
+            return np.stack([1 - probability, probability], axis=1)
         return np.stack(
             [scores.get_column(f"probability_{n}").to_numpy() for n in self._names], axis=1
         )

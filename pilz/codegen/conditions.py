@@ -8,13 +8,13 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, all_of, any_of, case, name, whole
-from pilz.codegen.steps import Steps
+from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.values import literal, read
 from pilz.model.base import Level
 from pilz.model.columns import Column, Kind
-from pilz.model.conditions import Condition, OneOf, Path, Range, Test
-from pilz.model.derived import OPERAND_SIZES, Arithmetic, Derived, Key, Lookup
-from pilz.model.profile import Histogram
+from pilz.model.conditions import Condition, OneOf, Path, Predicate, Range
+from pilz.model.derived import OPERAND_SIZES, Arithmetic, Derived, Lookup, LookupKey
+from pilz.model.training.profile import Distribution
 
 _LONG_LIST = 100
 _OPERATORS: dict[str, type[exp.Binary]] = {"-": exp.Sub, "*": exp.Mul, "/": exp.Div}
@@ -31,8 +31,8 @@ class Scope:
     """Columns that no step has read, so that each test must read them from the source."""
 
     @classmethod
-    def of(cls, columns: Sequence[Column], steps: Steps, dialect: Dialect) -> "Scope":
-        aliases = {column.name: steps.alias(column.name) for column in columns}
+    def of(cls, columns: Sequence[Column], pipeline: Pipeline, dialect: Dialect) -> "Scope":
+        aliases = {column.name: pipeline.alias(column.name) for column in columns}
         return cls(dialect, aliases, {column.name: column.kind for column in columns})
 
     @classmethod
@@ -43,9 +43,11 @@ class Scope:
     def reads(self, columns: Iterable[Column]) -> list[Sql]:
         return [nodes.named(read(c, self.dialect), self.aliases[c.name]) for c in columns]
 
-    def with_derived(self, derived: Sequence[Derived], steps: Steps) -> tuple["Scope", list[Sql]]:
+    def with_derived(
+        self, derived: Sequence[Derived], pipeline: Pipeline
+    ) -> tuple["Scope", list[Sql]]:
         """A scope that also has these features, and the columns that compute them."""
-        aliases = {feature.name: steps.alias(feature.name) for feature in derived}
+        aliases = {feature.name: pipeline.alias(feature.name) for feature in derived}
         columns = [nodes.named(self._derived(f), aliases[f.name]) for f in derived]
         kinds = dict.fromkeys(aliases, Kind.NUMBER)
         return Scope(self.dialect, {**self.aliases, **aliases}, {**self.kinds, **kinds}), columns
@@ -71,19 +73,21 @@ class Scope:
         )
 
     def condition(self, condition: Condition) -> Sql:
-        return any_of(all_of(map(self.test, rule)) for rule in condition)
+        return any_of(all_of(map(self.predicate, rule)) for rule in condition)
 
-    def test(self, test: Test) -> Sql:
-        feature, kind = test.feature, self.kinds[test.feature]
-        if isinstance(test, OneOf):
-            return self.among(feature, (*test.levels, None) if test.missing else test.levels)
+    def predicate(self, predicate: Predicate) -> Sql:
+        feature, kind = predicate.feature, self.kinds[predicate.feature]
+        if isinstance(predicate, OneOf):
+            return self.among(
+                feature, (*predicate.levels, None) if predicate.missing else predicate.levels
+            )
         ends = [
             compare(self.value(feature), literal(end, kind, self.dialect))
-            for compare, end in ((nodes.at_least, test.low), (nodes.below, test.high))
+            for compare, end in ((nodes.at_least, predicate.low), (nodes.below, predicate.high))
             if end is not None
         ]
         inside = all_of(ends) if ends else nodes.not_null(self.value(feature))
-        return any_of([inside, nodes.is_null(self.value(feature))]) if test.missing else inside
+        return any_of([inside, nodes.is_null(self.value(feature))]) if predicate.missing else inside
 
     def among(self, feature: str, levels: Sequence[Level | None]) -> Sql:
         kind = self.kinds[feature]
@@ -91,15 +95,17 @@ class Scope:
         options = [nodes.among(self.value(feature), listed)] if listed else []
         return any_of([*options, nodes.is_null(self.value(feature))] if None in levels else options)
 
-    def bin_of(self, feature: str, histogram: Histogram, known: Sequence[Level]) -> Sql:
+    def bin_of(self, feature: str, histogram: Distribution, known: Sequence[Level]) -> Sql:
         """The number of the histogram's bin that holds the value."""
-        tests: list[Test] = [Range(feature=feature, high=cut) for cut in histogram.cuts]
-        tests += [OneOf(feature=feature, levels=(level,)) for level in histogram.levels]
-        whens = [(self.test(test), whole(index)) for index, test in enumerate(tests)]
+        predicates: list[Predicate] = [Range(feature=feature, high=cut) for cut in histogram.cuts]
+        predicates += [OneOf(feature=feature, levels=(level,)) for level in histogram.levels]
+        whens = [
+            (self.predicate(predicate), whole(index)) for index, predicate in enumerate(predicates)
+        ]
         whens.append((nodes.is_null(self.value(feature)), whole(histogram.missing_bin)))
         if known:  # first, where DuckDB hashes a long list
             whens.insert(0, (self.is_unseen(feature, known), whole(histogram.unseen_bin)))
-        return case(whens, whole(len(tests)))
+        return case(whens, whole(len(predicates)))
 
     def is_unseen(self, feature: str, known: Sequence[Level]) -> Sql:
         """Not true of a missing value."""
@@ -127,10 +133,10 @@ class Scope:
         if column not in lookup.bands:
             return self.among(column, keys)
         ranges = (lookup.band(column, key) for key in keys if key is not None)
-        inside = [self.test(Range(feature=column, low=low, high=high)) for low, high in ranges]
+        inside = [self.predicate(Range(feature=column, low=low, high=high)) for low, high in ranges]
         return any_of([*inside, nodes.is_null(self.value(column))] if None in keys else inside)
 
-    def _lookup(self, lookup: Lookup, grades: Mapping[Key, int], nested: int = 0) -> Sql:
+    def _lookup(self, lookup: Lookup, grades: Mapping[LookupKey, int], nested: int = 0) -> Sql:
         """A CASE for each column from the one numbered `nested`, one inside the other."""
         first, *rest = lookup.columns[nested:]
         if not rest:
@@ -145,7 +151,7 @@ class Scope:
                 return case(whens, whole(0))
             # DuckDB hashes a list only in a first WHEN, which is over ten times faster.
             return nodes.total([case([when], whole(0)) for when in whens])
-        by_level: dict[Level | None, dict[Key, int]] = {}
+        by_level: dict[Level | None, dict[LookupKey, int]] = {}
         for key, grade in grades.items():
             by_level.setdefault(key[0], {})[key[1:]] = grade
         levels = sorted(by_level, key=lambda level: (level is None, level))

@@ -8,7 +8,7 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, apply, case, name, named, whole
-from pilz.codegen.steps import Steps
+from pilz.codegen.pipeline import Pipeline
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def worth_flagging(
 
 
 def add_decision(
-    steps: Steps,
+    pipeline: Pipeline,
     flagging: Flagging,
     probability: str,
     costs: Sequence[str],
@@ -54,10 +54,10 @@ def add_decision(
     conditions = worth_flagging(flagging, probability, costs, dialect)
     columns = {"expected_saving": expected_saving(probability, costs)} if costs else {}
     if flagging.capacity:
-        rank = steps.alias("rank")
-        merit = expected_saving(probability, costs) if flagging.by_saving else name(probability)
-        ranked = nodes.window(exp.RowNumber(), order=[nodes.descending(merit), *map(name, ties)])
-        steps.extend("ranks", [named(ranked, rank)], "Best first; ties go by key, or row order.")
+        rank = pipeline.alias("rank")
+        score = expected_saving(probability, costs) if flagging.by_saving else name(probability)
+        ranked = nodes.window(exp.RowNumber(), order=[nodes.descending(score), *map(name, ties)])
+        pipeline.extend("ranks", [named(ranked, rank)], "Best first; ties go by key, or row order.")
         conditions.append(exp.LTE(this=name(rank), expression=whole(flagging.capacity)))
         columns["rank"] = name(rank)
     return {"flagged": case([(nodes.all_of(conditions), exp.true())], exp.false()), **columns}

@@ -87,10 +87,10 @@ class _Printer:
                 this=exp.Subquery(this=nested, alias=rows.args["alias"].copy())
             )
         rest = self._plain(exp.Select(expressions=[exp.Star()], **clauses).copy())
-        steps = ",\n".join(self._step(step, indent) for step in node.ctes)
+        pipeline = ",\n".join(self._step(step, indent) for step in node.ctes)
         distinct = " DISTINCT" if node.args.get("distinct") else ""
         select = f"SELECT{distinct}{head}{rest.removeprefix('SELECT *').lstrip()}".rstrip()
-        return f"WITH\n{steps}\n{select}" if steps else select
+        return f"WITH\n{pipeline}\n{select}" if pipeline else select
 
     def _step(self, step: exp.CTE, indent: str) -> str:
         note = f"-- {step.meta['note']}\n" if step.meta.get("note") else ""

@@ -153,8 +153,8 @@ def greatest(values: Sequence[Sql]) -> Sql:
 def of_largest(columns: Sequence[str], values: Sequence[Sql]) -> Sql:
     """The value that belongs to the largest column; to the first of them, in a tie."""
     whens = (
-        (at_least(name(own), greatest([*map(name, columns[at + 1 :])])), values[at])
-        for at, own in enumerate(columns[:-1])
+        (at_least(name(column), greatest([*map(name, columns[at + 1 :])])), values[at])
+        for at, column in enumerate(columns[:-1])
     )
     return case(whens, values[-1])
 

@@ -9,7 +9,7 @@ from pilz.codegen import nodes
 from pilz.codegen.conditions import Scope
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, apply, case, divided, name, named, whole
-from pilz.codegen.steps import Steps
+from pilz.codegen.pipeline import Pipeline
 from pilz.model.contributions import baseline, by_column
 from pilz.model.predictor import MOST_LOG_ODDS, Predictor
 from pilz.model.trees import Effect, Ensemble, Split, Term
@@ -27,7 +27,7 @@ class Summed(NamedTuple):
 
 
 def add_log_odds(
-    steps: Steps,
+    pipeline: Pipeline,
     scope: Scope,
     predictor: Predictor,
     carried: Sequence[str],
@@ -41,44 +41,51 @@ def add_log_odds(
     """
     ensembles = predictor.ensembles
     tags = tags or [""] * len(ensembles)
-    steps.compute_once()
+    pipeline.compute_once()
     parts = [
         {
-            column: _terms(terms, own, steps, tag)
+            column: _terms(terms, seen, pipeline, tag)
             for column, terms in (by_column(e) if apart else {"": e.terms}).items()
         }
-        for e, own, tag in zip(ensembles, _add_derived(steps, scope, ensembles), tags, strict=True)
+        for e, seen, tag in zip(
+            ensembles, _add_derived(pipeline, scope, ensembles), tags, strict=True
+        )
     ]
     points = [named(v, k) for part in parts for terms in part.values() for k, v in terms.items()]
     if points:
-        steps.add("points", [*map(name, carried), *points], _POINTS)
+        pipeline.add("points", [*map(name, carried), *points], _POINTS)
     if apart:
         sums = [
-            {c: steps.alias(f"from_{c}{tag}") for c in p}
+            {c: pipeline.alias(f"from_{c}{tag}") for c in p}
             for p, tag in zip(parts, tags, strict=True)
         ]
         totals = [
             named(nodes.total([*map(name, part[column])]), alias)
-            for part, own in zip(parts, sums, strict=True)
-            for column, alias in own.items()
+            for part, aliases in zip(parts, sums, strict=True)
+            for column, alias in aliases.items()
         ]
         if totals:
-            steps.add("contributions", [*map(name, carried), *totals], "Points by source column.")
-            steps.compute_once()
+            pipeline.add(
+                "contributions", [*map(name, carried), *totals], "Points by source column."
+            )
+            pipeline.compute_once()
         addends = [
-            [whole(baseline(e)), *map(name, own.values())]
-            for e, own in zip(ensembles, sums, strict=True)
+            [whole(baseline(e)), *map(name, aliases.values())]
+            for e, aliases in zip(ensembles, sums, strict=True)
         ]
     else:
         sums, addends = [{} for _ in parts], [[*map(name, part[""])] for part in parts]
-    summed = [Summed(steps.alias(f"log_odds{t}"), own) for t, own in zip(tags, sums, strict=True)]
-    log_odds = [
-        named(_log_odds(ensemble, nodes.total(terms), scope.dialect), own.log_odds)
-        for ensemble, terms, own in zip(ensembles, addends, summed, strict=True)
+    summed = [
+        Summed(pipeline.alias(f"log_odds{t}"), aliases)
+        for t, aliases in zip(tags, sums, strict=True)
     ]
-    kept = [*carried, *(alias for own in sums for alias in own.values())]
-    steps.add("log_odds", [*map(name, kept), *log_odds], "The sum of the points, calibrated.")
-    steps.compute_once()
+    log_odds = [
+        named(_log_odds(ensemble, nodes.total(terms), scope.dialect), result.log_odds)
+        for ensemble, terms, result in zip(ensembles, addends, summed, strict=True)
+    ]
+    kept = [*carried, *(alias for aliases in sums for alias in aliases.values())]
+    pipeline.add("log_odds", [*map(name, kept), *log_odds], "The sum of the points, calibrated.")
+    pipeline.compute_once()
     return summed
 
 
@@ -87,24 +94,24 @@ def probabilities(summed: Sequence[Summed]) -> list[Sql]:
     if len(summed) == 1:
         against = exp.Exp(this=exp.Neg(this=name(summed[0].log_odds)))
         return [divided(whole(1), apply(exp.Add, whole(1), against))]
-    odds = [exp.Exp(this=name(own.log_odds)) for own in summed]
-    return [divided(own, nodes.total([each.copy() for each in odds])) for own in odds]
+    odds = [exp.Exp(this=name(result.log_odds)) for result in summed]
+    return [divided(numerator, nodes.total([each.copy() for each in odds])) for numerator in odds]
 
 
-def _add_derived(steps: Steps, scope: Scope, ensembles: Sequence[Ensemble]) -> list[Scope]:
-    scoped = [scope.with_derived(ensemble.derived, steps) for ensemble in ensembles]
-    steps.extend(
+def _add_derived(pipeline: Pipeline, scope: Scope, ensembles: Sequence[Ensemble]) -> list[Scope]:
+    scoped = [scope.with_derived(ensemble.derived, pipeline) for ensemble in ensembles]
+    pipeline.extend(
         "features",
         [column for _, columns in scoped for column in columns],
         "Features made from columns. A risk grade is 0 for a rare or unseen level.",
     )
-    steps.compute_once()
-    return [own for own, _ in scoped]
+    pipeline.compute_once()
+    return [extended for extended, _ in scoped]
 
 
-def _terms(terms: Sequence[Term], scope: Scope, steps: Steps, tag: str) -> dict[str, Sql]:
+def _terms(terms: Sequence[Term], scope: Scope, pipeline: Pipeline, tag: str) -> dict[str, Sql]:
     columns = {
-        steps.alias(f"{effect.feature[:30]}_points{tag}"): _effect(effect, scope)
+        pipeline.alias(f"{effect.feature[:30]}_points{tag}"): _effect(effect, scope)
         for effect in terms
         if isinstance(effect, Effect)
     }
@@ -112,12 +119,12 @@ def _terms(terms: Sequence[Term], scope: Scope, steps: Steps, tag: str) -> dict[
     for start in range(0, len(every), _TREES_A_COLUMN):
         trees = every[start : start + _TREES_A_COLUMN]
         label = f"trees_{start + 1}_to_{start + len(trees)}" if trees[1:] else f"tree_{start + 1}"
-        columns[steps.alias(label + tag)] = nodes.total([_tree(tree, scope) for tree in trees])
+        columns[pipeline.alias(label + tag)] = nodes.total([_tree(tree, scope) for tree in trees])
     return columns
 
 
 def _effect(effect: Effect, scope: Scope) -> Sql:
-    whens = ((scope.test(test), whole(points)) for test, points in effect.cases)
+    whens = ((scope.predicate(predicate), whole(points)) for predicate, points in effect.cases)
     return case(whens, whole(effect.otherwise))
 
 

@@ -7,26 +7,28 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, apply, case, name, named, whole
-from pilz.codegen.steps import Steps
+from pilz.codegen.pipeline import Pipeline
 
 
-def add_reasons(steps: Steps, points: Mapping[str, Sql], count: int, dialect: Dialect) -> list[Sql]:
+def add_reasons(
+    pipeline: Pipeline, points: Mapping[str, Sql], count: int, dialect: Dialect
+) -> list[Sql]:
     """The `count` columns with the most points, or NULL once no other has any above 0."""
     columns, size = list(points), len(points)
     # Points and column in one whole number, so that the largest names its column.
     marks = {
-        steps.alias(f"mark_{column}"): exp.Add(
+        pipeline.alias(f"mark_{column}"): exp.Add(
             this=apply(exp.Mul, nodes.cast(value, "BIGINT"), whole(size)),
             expression=whole(size - 1 - index),
         )
         for index, (column, value) in enumerate(points.items())
     }
-    steps.extend(
+    pipeline.extend(
         "marks",
         [named(mark, alias) for alias, mark in marks.items()],
         "A column's points times the number of columns, plus its own number.",
     )
-    steps.compute_once()
+    pipeline.compute_once()
     tops: list[str] = []
     for place in range(1, min(count, size) + 1):
         rest = [
@@ -35,9 +37,9 @@ def add_reasons(steps: Steps, points: Mapping[str, Sql], count: int, dialect: Di
             else name(mark)
             for mark in marks
         ]
-        tops.append(steps.alias(f"top_{place}"))
-        steps.extend(f"reason_{place}", [named(nodes.greatest(rest), tops[-1])])
-        steps.compute_once()
+        tops.append(pipeline.alias(f"top_{place}"))
+        pipeline.extend(f"reason_{place}", [named(nodes.greatest(rest), tops[-1])])
+        pipeline.compute_once()
     none_left = [nodes.cast(exp.Null(), "TEXT") for _ in range(count - len(tops))]
     return [*(_column_of(top, columns, dialect) for top in tops), *none_left]
 

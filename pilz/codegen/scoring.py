@@ -11,20 +11,20 @@ from pilz.codegen.conditions import Scope
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.flagging import Flagging, add_decision
 from pilz.codegen.nodes import Sql, apply, divided, name, named, whole
+from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.points import Summed, add_log_odds, probabilities
 from pilz.codegen.reasons import add_reasons
-from pilz.codegen.steps import Steps
 from pilz.errors import JobError
 from pilz.model.base import free_name
 from pilz.model.contributions import baseline
-from pilz.model.model import Model
+from pilz.model.model import StoredModel
 
 
 @dataclass(frozen=True)
 class Scoring:
     """What to score, and what to write beside the scores."""
 
-    model: Model
+    model: StoredModel
     source: exp.Select
     key: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
@@ -44,13 +44,13 @@ class Scoring:
 
 
 def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
-    model, steps = scoring.model, Steps(scoring.source, "The rows to score.")
+    model, pipeline = scoring.model, Pipeline(scoring.source, "The rows to score.")
     if dialect.aliases_shadow:
-        steps.reserve([*(column.name for column in model.inputs), *scoring.copied])
-    scope, carried = Scope.of(model.inputs, steps, dialect), dict[str, Sql]()
+        pipeline.reserve([*(column.name for column in model.inputs), *scoring.copied])
+    scope, carried = Scope.of(model.inputs, pipeline, dialect), dict[str, Sql]()
 
     def carry(wanted: str, value: Sql) -> str:
-        carried[alias := steps.alias(wanted)] = value.copy()
+        carried[alias := pipeline.alias(wanted)] = value.copy()
         return alias
 
     copies = {column: carry(column, name(dialect.column_name(column))) for column in scoring.copied}
@@ -58,24 +58,26 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
     costs = list(map(carry, ("false_positive_cost", "false_negative_cost"), scoring.costs))
     # Without a key, its position is all that ties a score to its row. ORDER BY would take an
     # output column before an alias of the same name.
-    steps.reserve(scoring.copied)
+    pipeline.reserve(scoring.copied)
     order = [copies[part] for part in scoring.key] or [carry("row_order", dialect.position())]
-    steps.add(
+    pipeline.add(
         "inputs",
         [*(named(value, alias) for alias, value in carried.items()), *scope.reads(model.inputs)],
         "Each column, read as in training. NaN counts as missing.",
     )
-    scores = _add_scores(steps, scope, scoring, list(carried), costs, order)
+    scores = _add_scores(pipeline, scope, scoring, list(carried), costs, order)
     _refuse_clashes(scoring.copied, [*scores, *last])
     outputs = (
         {c: name(a) for c, a in copies.items()} | scores | {c: name(a) for c, a in last.items()}
     )
-    select = steps.select([named(v, dialect.column_name(column)) for column, v in outputs.items()])
-    return steps.finish(select if scoring.key else select.order_by(name(order[0]), copy=False))
+    select = pipeline.select(
+        [named(v, dialect.column_name(column)) for column, v in outputs.items()]
+    )
+    return pipeline.finish(select if scoring.key else select.order_by(name(order[0]), copy=False))
 
 
 def _add_scores(
-    steps: Steps,
+    pipeline: Pipeline,
     scope: Scope,
     scoring: Scoring,
     carried: Sequence[str],
@@ -85,35 +87,38 @@ def _add_scores(
     model, dialect = scoring.model, scope.dialect
     tags = [""] if model.target.is_binary else [f"_{c[:12]}" for c in model.target.classes]
     apart = bool(scoring.reasons or scoring.contributions)
-    summed = add_log_odds(steps, scope, model.predictor, carried, tags=tags, apart=apart)
+    summed = add_log_odds(pipeline, scope, model.predictor, carried, tags=tags, apart=apart)
     if model.target.is_binary:
-        chance = steps.alias("probability")
-        steps.extend("probability", [named(probabilities(summed)[0], chance)])
-        scores = {"probability": name(chance), "score": _balanced(model, summed[0], dialect)}
+        probability = pipeline.alias("probability")
+        pipeline.extend("probability", [named(probabilities(summed)[0], probability)])
+        scores = {"probability": name(probability), "score": _balanced(model, summed[0], dialect)}
     else:
         scores = {"predicted": _of_likeliest(summed, [*map(dialect.string, model.target.classes)])}
         scores |= dict(zip(model.target.probability_columns, probabilities(summed), strict=True))
-    explained = _add_explanations(steps, scoring, summed, dialect) if apart else {}
+    explained = _add_explanations(pipeline, scoring, summed, dialect) if apart else {}
     if scoring.flagging:
-        scores |= add_decision(steps, scoring.flagging, chance, costs, order, dialect)
+        scores |= add_decision(pipeline, scoring.flagging, probability, costs, order, dialect)
     return scores | explained
 
 
 def _add_explanations(
-    steps: Steps, scoring: Scoring, summed: Sequence[Summed], dialect: Dialect
+    pipeline: Pipeline, scoring: Scoring, summed: Sequence[Summed], dialect: Dialect
 ) -> dict[str, Sql]:
     """With several classes, these explain the predicted one."""
     ensembles = scoring.model.predictor.ensembles
     points = {
         column.name: _of_likeliest(
             summed,
-            [name(a) if (a := own.contributions.get(column.name)) else whole(0) for own in summed],
+            [
+                name(a) if (a := result.contributions.get(column.name)) else whole(0)
+                for result in summed
+            ],
         )
         for column in scoring.model.inputs
     }
     columns = {}
     if scoring.reasons:
-        reasons = add_reasons(steps, points, scoring.reasons, dialect)
+        reasons = add_reasons(pipeline, points, scoring.reasons, dialect)
         columns = {f"reason_{place}": reason for place, reason in enumerate(reasons, 1)}
     if scoring.contributions:
         starts = [dialect.double(e.intercept + e.slope * baseline(e)) for e in ensembles]
@@ -124,7 +129,7 @@ def _add_explanations(
     return columns
 
 
-def _balanced(model: Model, summed: Summed, dialect: Dialect) -> Sql:
+def _balanced(model: StoredModel, summed: Summed, dialect: Dialect) -> Sql:
     """tanh((log-odds - base log-odds) / 2), which not every engine has."""
     other, target = model.target.base_rates
     gap = apply(exp.Sub, dialect.double(math.log(target / other)), name(summed.log_odds))
@@ -133,7 +138,7 @@ def _balanced(model: Model, summed: Summed, dialect: Dialect) -> Sql:
 
 
 def _of_likeliest(summed: Sequence[Summed], values: Sequence[Sql]) -> Sql:
-    return nodes.of_largest([own.log_odds for own in summed], values)
+    return nodes.of_largest([result.log_odds for result in summed], values)
 
 
 def _refuse_clashes(copied: Sequence[str], written: Sequence[str]) -> None:

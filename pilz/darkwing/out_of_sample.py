@@ -10,21 +10,20 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql
-from pilz.codegen.steps import Steps
+from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.labels import classes_of, take_census
-from pilz.darkwing.matching import adapted
-from pilz.darkwing.plan import row_identity
-from pilz.darkwing.pool import sample_of
-from pilz.darkwing.table import LabelledTable
+from pilz.darkwing.sampling.pool import sample_of
+from pilz.darkwing.sources.labels import classes_of, count_labels
+from pilz.darkwing.sources.schema_matching import adapted
+from pilz.darkwing.splits.plan import row_identity
+from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, PilzError
-from pilz.learn.arrays import Ints
-from pilz.learn.protocol import Rows
-from pilz.learn.provenance import overlap_with, sketch_of
+from pilz.inspection.provenance import overlap_with, sketch_of
+from pilz.learn.sampler import Rows
+from pilz.model.base import Ints, Mask
 from pilz.model.columns import Column
-from pilz.model.conditions import Mask
-from pilz.model.model import Model
-from pilz.model.roles import SEEN_BY_ALL, Roles
+from pilz.model.model import StoredModel
+from pilz.model.training.split import SEEN_BY_ALL, SplitSpec
 from pilz.settings.source import Source
 
 SAMPLE_ROWS = 500_000
@@ -39,24 +38,24 @@ class OutOfSample:
     """A sample of a source's labelled rows, each with the predictor that may be judged on it."""
 
     rows: Rows
-    unseen_by: Ints
-    """As `Roles.unseen_by` numbers them."""
+    held_out_by: Ints
+    """As `SplitSpec.held_out_by` numbers them."""
     is_new: Mask
     """Rows that are known to have had no part in training."""
-    by_roles: bool
+    by_split: bool
     """Whether the model's roles, as the engine assigns them, decided for all other rows."""
     has_copies: bool = False
     """Whether some rows are training rows to the letter, and not only of the same entities."""
 
     @property
     def usable(self) -> Mask:
-        usable: Mask = self.unseen_by != SEEN_BY_ALL
+        usable: Mask = self.held_out_by != SEEN_BY_ALL
         return usable
 
     def refuse_if_none(self) -> None:
         if self.usable.any():
             return
-        if self.by_roles:
+        if self.by_split:
             raise UnknownRowsError(
                 "The model was trained on all of these labelled rows. Check `where`, or name "
                 "other rows with --on."
@@ -69,26 +68,26 @@ class OutOfSample:
 
 
 def labelled_table(
-    engine: Engine, model: Model, source: Source, section: str, among: Sql | None = None
+    engine: Engine, model: StoredModel, source: Source, section: str, among: Sql | None = None
 ) -> LabelledTable:
     """The source with the model's roles, if it has all that they need, or else with none."""
-    roles, sketch = model.training.roles, model.training.sketch
+    split, sketch = model.training.split, model.training.sketch
     entity = sketch.entity if sketch else ()
-    relation = engine.relation(source, section, (*model.columns, *roles.columns, *entity))
+    relation = engine.relation(source, section, (*model.columns, *split.columns, *entity))
     if among is not None:
         relation = replace(relation, select=relation.select.where(among))
-    classes = classes_of(take_census(engine, relation, model.target.column), model.target)
+    classes = classes_of(count_labels(engine, relation, model.target.column), model.target)
     relation = adapted(engine, relation, model.inputs, section)
-    table = LabelledTable(engine, relation, classes, roles, model.inputs)
+    table = LabelledTable(engine, relation, classes, split, model.inputs)
     with suppress(DataError):
         table = with_columns(table, entity)
-    if assigned := with_roles(table, model):
+    if assigned := with_split(table, model):
         return assigned
     key = [field.exact_column() for field in map(relation.find, source.key) if field]
     rows = sum(label.rows for label in classes.labels)
     identity = row_identity(table.relation, key, (*model.inputs, classes.column), rows)
-    unassigned = Roles(seed=0, hash_check=0, holdout=0, validation=0, folds=0, **identity)
-    return replace(table, roles=unassigned)
+    unassigned = SplitSpec(seed=0, hash_check=0, holdout=0, validation=0, folds=0, **identity)
+    return replace(table, split=unassigned)
 
 
 def with_columns(table: LabelledTable, columns: Sequence[Column]) -> LabelledTable:
@@ -98,80 +97,86 @@ def with_columns(table: LabelledTable, columns: Sequence[Column]) -> LabelledTab
     return replace(table, relation=relation, columns=(*table.columns, *more))
 
 
-def with_roles(table: LabelledTable, model: Model) -> LabelledTable | None:
+def with_split(table: LabelledTable, model: StoredModel) -> LabelledTable | None:
     """The table with all that the model's roles and folds read; None if it lacks any of it."""
-    roles, relation = model.training.roles, table.relation
+    split, relation = model.training.split, table.relation
     if (
-        roles.hash_check != table.engine.hash_check()
-        or (roles.identity == "row_id" and not relation.row_id)
-        or (roles.group and not relation.find(roles.group))
+        split.hash_check != table.engine.hash_check()
+        or (split.identity == "row_id" and not relation.row_id)
+        or (split.group and not relation.find(split.group))
     ):
         return None
     read = set().union(*(fold.columns_read() for fold in model.folds))
     try:
         table = with_columns(table, [column for column in model.columns if column.name in read])
-        unread = [c for c in roles.columns if c.name not in {each.name for each in table.columns}]
+        unread = [c for c in split.columns if c.name not in {each.name for each in table.columns}]
         return replace(table, relation=adapted(table.engine, table.relation, unread, "The source"))
     except DataError:
         return None
 
 
 def out_of_sample(
-    model: Model, rows: Rows, has_roles: bool, *, is_training: bool = False
+    model: StoredModel, rows: Rows, has_split: bool, *, is_training: bool = False
 ) -> OutOfSample:
-    """Judge a sample whose `role` and `lot` are, if it `has_roles`, the model's.
+    """Judge a sample whose `role` and `split_hash` are, if it `has_split`, the model's.
 
     `is_training` says that it is known to come from the training rows, however they have changed.
     """
-    roles, sketch = model.training.roles, model.training.sketch
+    split, sketch = model.training.split, model.training.sketch
     nobody, is_new = np.full(len(rows), SEEN_BY_ALL), np.zeros(len(rows), dtype=np.bool_)
-    proposed = roles.unseen_by(rows.role, rows.lot) if has_roles else nobody
+    proposed = split.held_out_by(rows.role, rows.split_hash) if has_split else nobody
     overlap = sketch and overlap_with(sketch, model.predictor, model.inputs, rows, proposed)
     if not (sketch and overlap and (overlap.exists or (is_training and not sketch.complete))):
         return OutOfSample(rows, np.zeros(len(rows), dtype=np.int64), ~is_new, False)
     # With no fingerprint to check them by, only roles that go by a name can be trusted.
     by_name = (
-        roles.group or len(roles.together) == 1 or (roles.identity == "key" and not roles.together)
+        split.group or len(split.together) == 1 or (split.identity == "key" and not split.together)
     )
-    by_roles = has_roles and bool(by_name if overlap.confirms is None else overlap.confirms)
+    by_split = has_split and bool(by_name if overlap.confirms is None else overlap.confirms)
     has_copies = overlap.confirms is not None
-    if overlap.known is None or overlap.unseen_by is None:
-        return OutOfSample(rows, proposed if by_roles else nobody, is_new, by_roles, has_copies)
-    unseen_by = np.where(overlap.known, proposed if by_roles else overlap.unseen_by, 0)
-    return OutOfSample(rows, unseen_by, ~overlap.known, by_roles, has_copies)
+    if overlap.known is None or overlap.held_out_by is None:
+        return OutOfSample(rows, proposed if by_split else nobody, is_new, by_split, has_copies)
+    held_out_by = np.where(overlap.known, proposed if by_split else overlap.held_out_by, 0)
+    return OutOfSample(rows, held_out_by, ~overlap.known, by_split, has_copies)
 
 
 def sampled(
-    table: LabelledTable, model: Model, most_rows: int = SAMPLE_ROWS, *, is_training: bool = False
+    table: LabelledTable,
+    model: StoredModel,
+    most_rows: int = SAMPLE_ROWS,
+    *,
+    is_training: bool = False,
 ) -> OutOfSample:
     """For a table from `labelled_table`."""
-    rows, has_roles = sample_of(table, most_rows), table.roles is model.training.roles
-    return out_of_sample(model, rows, has_roles, is_training=is_training)
+    rows, has_split = sample_of(table, most_rows), table.split is model.training.split
+    return out_of_sample(model, rows, has_split, is_training=is_training)
 
 
-def with_sketch(model: Model, trained_on: Source, connect: Callable[[Source], Engine]) -> Model:
+def with_sketch(
+    model: StoredModel, trained_on: Source, connect: Callable[[Source], Engine]
+) -> StoredModel:
     """A model from format 1 has no sketch, so it gets one from its training source as it is now."""
     if model.training.sketch:
         return model
-    roles, words = model.training.roles, (trained_on.where or "").split()
-    if roles.where != hashlib.sha256(repr(words).encode()).hexdigest()[:16]:
+    split, words = model.training.split, (trained_on.where or "").split()
+    if split.where != hashlib.sha256(repr(words).encode()).hexdigest()[:16]:
         trained_on = trained_on.model_copy(update={"where": None})  # it may have picked any row
     try:
         with connect(trained_on) as engine:
             table = labelled_table(engine, model, trained_on, "source")
-            has_roles = table.roles is roles
+            has_split = table.split is split
             is_same = (
-                has_roles and roles.checksum is not None and roles.checksum == _checksum(table)
+                has_split and split.checksum is not None and split.checksum == _checksum(table)
             )
             if trained_on.storage == "frame" and not is_same:
                 return model
             rows = sample_of(table, SAMPLE_ROWS)
     except PilzError:  # the source is gone
         return model
-    unseen_by = np.full(len(rows), SEEN_BY_ALL)
-    if is_same or (has_roles and roles.checksum is None):
-        unseen_by = roles.unseen_by(rows.role, rows.lot)
-    sketch = sketch_of(model.predictor, model.inputs, (), rows, unseen_by)
+    held_out_by = np.full(len(rows), SEEN_BY_ALL)
+    if is_same or (has_split and split.checksum is None):
+        held_out_by = split.held_out_by(rows.role, rows.split_hash)
+    sketch = sketch_of(model.predictor, model.inputs, (), rows, held_out_by)
     return model.model_copy(
         update={"training": model.training.model_copy(update={"sketch": sketch})}
     )
@@ -180,9 +185,9 @@ def with_sketch(model: Model, trained_on: Source, connect: Callable[[Source], En
 def _checksum(table: LabelledTable) -> int:
     """Of the labelled rows, as format 1 recorded it."""
     engine, label = table.engine, table.classes.index(table.engine.dialect)
-    identity = [*map(engine.identifying, table.roles.identity_columns)] or table.relation.row_id
+    identity = [*map(engine.identifying, table.split.identity_columns)] or table.relation.row_id
     hashed = engine.mix(engine.digest([*identity, label.copy()]), 0)
     part = nodes.case([(nodes.not_null(label), nodes.apply(exp.Mod, hashed, nodes.whole(2**20)))])
     rows = table.relation.select.select(nodes.named(part, "part"), append=False)
     total = nodes.cast(nodes.sum_of(nodes.name("part")), "BIGINT")
-    return int(engine.scan(Steps(rows).grouped([], [total])).item() or 0)
+    return int(engine.scan(Pipeline(rows).grouped([], [total])).item() or 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pilz.evaluation.intervals import Estimate, amount
-from pilz.model.predictor import Floats
+from pilz.model.base import Floats
 
 _ROUNDING = 1e-5
 """A smaller share of the loss is no win: the same trees, tuned and untuned, differ by it."""
@@ -22,9 +22,9 @@ class Comparison:
     replaced: bool
 
 
-def compare(ids: tuple[str, str], chances: tuple[Floats, Floats], weight: Floats) -> Comparison:
-    """`chances` are what the current and the new model gave each row's own class."""
-    current, new = (-np.log(np.maximum(own, 1e-16)) for own in chances)
+def compare(ids: tuple[str, str], predicted: tuple[Floats, Floats], weight: Floats) -> Comparison:
+    """`predicted` are what the current and the new model gave each row's own class."""
+    current, new = (-np.log(np.maximum(given, 1e-16)) for given in predicted)
     share = weight / weight.sum()
     gain = float(share @ (current - new))
     return Comparison(

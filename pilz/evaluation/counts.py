@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from pilz.evaluation.ranking import Cut, Ranking, Side
-from pilz.model.predictor import Floats
-from pilz.model.tally import Tally
+from pilz.model.base import Floats
+from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.model.words import FEWEST_ROWS_SHOWN
 
 DECISION_VIEW = -1
@@ -28,7 +28,7 @@ COLUMNS = {
 
 
 class Ranked(NamedTuple):
-    tally: Tally
+    histogram: ScoreHistogram
     ranking: Ranking
 
 
@@ -57,16 +57,16 @@ class Counts:
         lines = self.lines.filter(view=view)
         # Rounded, so that rows which tie stay together whatever order they were summed in.
         ranking = self._ranking(lines, (lines["probability"] / lines["weight"]).round_sig_figs(10))
-        merit, target, other = tuple(ranking.merit.tolist()), ranking.target, ranking.other
-        tally = Tally(
-            probability=merit,
-            lowest=merit,
+        score, target, other = tuple(ranking.score.tolist()), ranking.target, ranking.other
+        histogram = ScoreHistogram(
+            probability=score,
+            lowest=score,
             target=tuple(target.weight.tolist()),
             other=tuple(other.weight.tolist()),
             target_rows=tuple(target.rows.astype(int).tolist()),
             other_rows=tuple(other.rows.astype(int).tolist()),
         )
-        return Ranked(tally, ranking)
+        return Ranked(histogram, ranking)
 
     def by_saving(self) -> Ranking:
         lines = self.lines.filter(view=DECISION_VIEW)
@@ -74,7 +74,7 @@ class Counts:
 
     def promised(self, cut: Cut) -> float:
         """The mean probability of the rows that a cut by expected saving reaches."""
-        lines = self.lines.filter(pl.col("bucket") >= cut.merit, view=DECISION_VIEW)
+        lines = self.lines.filter(pl.col("bucket") >= cut.score, view=DECISION_VIEW)
         return float(lines["probability"].sum()) / max(float(lines["weight"].sum()), 1)
 
     def confusion(self, classes: int) -> list[list[int]]:
@@ -88,13 +88,13 @@ class Counts:
         )
         return [list(map(round, line)) for line in table.tolist()]
 
-    def _ranking(self, lines: pl.DataFrame, merit: pl.Series) -> Ranking:
-        negated, place = np.unique(-merit.to_numpy(), return_inverse=True)
+    def _ranking(self, lines: pl.DataFrame, score: pl.Series) -> Ranking:
+        negated, place = np.unique(-score.to_numpy(), return_inverse=True)
 
         def side(label: int) -> Side:
             def total(column: str) -> Floats:
-                own = (lines[column] * (lines["label"] == label)).to_numpy()
-                return np.bincount(place, own, len(negated)).astype(np.float64)
+                amounts = (lines[column] * (lines["label"] == label)).to_numpy()
+                return np.bincount(place, amounts, len(negated)).astype(np.float64)
 
             weight, rows = self.class_weights[label], total("rows")
             return Side(

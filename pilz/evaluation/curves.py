@@ -6,7 +6,7 @@ import numpy as np
 
 from pilz.evaluation.intervals import Estimate, share
 from pilz.evaluation.ranking import Ranking
-from pilz.model.predictor import Floats
+from pilz.model.base import Floats
 
 _POINTS = 100
 _LIFT_AT = (0.001, 0.01, 0.05, 0.1, 0.2, 0.5)
@@ -48,15 +48,15 @@ def curve(ranking: Ranking, through: float | None = None) -> list[CurvePoint]:
     marks = np.linspace(0, 1, _POINTS + 1)
     lines = {*np.searchsorted(recall, marks), *np.searchsorted(fallout, marks), len(hits) - 1}
     if through is not None:
-        lines.add(max(int((ranking.merit >= through).sum()) - 1, 0))
-    columns = [ranking.merit, (hits + alarms) / (hits + alarms)[-1], hits / (hits + alarms)]
+        lines.add(max(int((ranking.score >= through).sum()) - 1, 0))
+    columns = [ranking.score, (hits + alarms) / (hits + alarms)[-1], hits / (hits + alarms)]
     table = np.stack([*columns, recall, fallout, cost], axis=1)
     return [CurvePoint(*table[line].tolist()) for line in sorted(lines) if line < len(hits)]
 
 
 def reliability(ranking: Ranking) -> list[ReliabilityBin]:
     """Rising. Each bin expects as many target rows: equal sizes would hide the rare ones."""
-    expected = ranking.merit * ranking.weight
+    expected = ranking.score * ranking.weight
     middle = (np.cumsum(expected) - expected / 2) / expected.sum()
     place = np.minimum(middle * _RELIABILITY_BINS, _RELIABILITY_BINS - 1).astype(int)
     bins = []

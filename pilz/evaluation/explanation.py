@@ -6,7 +6,7 @@ from pilz.evaluation.intervals import Estimate
 
 
 @dataclass(frozen=True)
-class Rule:
+class CountedRule:
     predicts: str
     words: str
     sql: str | None
@@ -25,7 +25,7 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Cell:
+class PairCell:
     first: str
     second: str
     rows: float
@@ -37,7 +37,7 @@ class PairTable:
     columns: tuple[str, str]
     predicts: str
     groups: tuple[list[str], list[str]]
-    cells: list[Cell]
+    cells: list[PairCell]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Explanation:
     """Which rows were counted."""
     importances: dict[str, float]
     pairs: list[Pair]
-    rules: list[Rule]
+    rules: list[CountedRule]
     tables: list[PairTable]
     tree: list[TreeLine]
     """The whole model, if it is one tree for each class."""

@@ -6,11 +6,16 @@ from typing import Any
 
 from pilz.evaluation.counts import Counts, Ranked
 from pilz.evaluation.curves import CurvePoint, Lift, ReliabilityBin, curve, lift, reliability
+from pilz.evaluation.decision.operating_point import (
+    OperatingPoint,
+    Outcome,
+    operating_point,
+    outcome_of,
+)
+from pilz.evaluation.decision.thresholds import check_capacity, threshold_for
 from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
-from pilz.evaluation.operating import OperatingPoint, Outcome, operating_point, outcome_of
 from pilz.evaluation.ranking import Ranking
-from pilz.evaluation.thresholds import check_capacity, threshold_for
-from pilz.model.model import Model
+from pilz.model.model import StoredModel
 from pilz.settings.decision import Decision
 
 
@@ -55,8 +60,13 @@ class Evaluation:
         if self.operating_point:
             del everything["operating_point"]["cut"]
         if self.is_binary:
-            own = everything.pop("classes")[0]
-            return {"positive": own.pop("name"), **own.pop("metrics"), **everything, **own}
+            figures = everything.pop("classes")[0]
+            return {
+                "positive": figures.pop("name"),
+                **figures.pop("metrics"),
+                **everything,
+                **figures,
+            }
         return everything
 
 
@@ -70,7 +80,7 @@ class Measured:
 
 
 def evaluation_of(
-    model: Model, measured: Measured, decision: Decision | None, batch_rows: int | None
+    model: StoredModel, measured: Measured, decision: Decision | None, batch_rows: int | None
 ) -> Evaluation:
     counts, target = measured.counts, model.target
     ranked = _ranked(model, counts, decision)
@@ -83,21 +93,29 @@ def evaluation_of(
             _deciding(ranked, counts, decision), decision, threshold, batch_rows
         )
     segments = []
-    for value, own in (counts.segments() if counts and measured.by else {}).items():
-        parts, outcome = _ranked(model, own, decision), None
+    for value, inside in (counts.segments() if counts and measured.by else {}).items():
+        parts, outcome = _ranked(model, inside, decision), None
         if decision and point:
-            outcome = outcome_of(_deciding(parts, own, decision), point.cut, bool(decision.cost))
-        metrics = {name: metrics_of(part.tally) for name, part in zip(names, parts, strict=True)}
+            outcome = outcome_of(_deciding(parts, inside, decision), point.cut, bool(decision.cost))
+        metrics = {
+            name: metrics_of(part.histogram) for name, part in zip(names, parts, strict=True)
+        }
         segments.append(Segment(value, metrics, outcome))
     through = point.threshold if point else None
     return Evaluation(
         model_id=model.id,
         target=target.column,
         basis=measured.basis,
-        log_loss=log_loss_of([part.tally for part in ranked]),
+        log_loss=log_loss_of([part.histogram for part in ranked]),
         classes=[
-            ClassFigures(name, metrics_of(tally), curve(own, through), reliability(own), lift(own))
-            for name, (tally, own) in zip(names, ranked, strict=True)
+            ClassFigures(
+                name,
+                metrics_of(histogram),
+                curve(ranking, through),
+                reliability(ranking),
+                lift(ranking),
+            )
+            for name, (histogram, ranking) in zip(names, ranked, strict=True)
         ],
         operating_point=point,
         confusion=counts.confusion(len(names)) if counts and not target.is_binary else None,
@@ -106,26 +124,28 @@ def evaluation_of(
     )
 
 
-def _ranked(model: Model, counts: Counts | None, decision: Decision | None) -> list[Ranked]:
+def _ranked(model: StoredModel, counts: Counts | None, decision: Decision | None) -> list[Ranked]:
     if counts:
         return [counts.by_probability(view) for view in model.target.modelled]
     costs = decision.cost.fixed if decision and decision.cost else None
-    return [Ranked(tally, Ranking.of(tally, costs)) for tally in model.training.held_out]
+    return [
+        Ranked(histogram, Ranking.of(histogram, costs)) for histogram in model.training.held_out
+    ]
 
 
 def _deciding(ranked: Sequence[Ranked], counts: Counts | None, decision: Decision) -> Ranking:
     return counts.by_saving() if counts and decision.costs_by_row else ranked[0].ranking
 
 
-def training_basis(model: Model) -> str:
+def training_basis(model: StoredModel) -> str:
     """Which of the training source's rows the model is measured on."""
-    roles = model.training.roles
-    if roles.time:
-        return f"held-out rows, the latest by {roles.time.name}"
-    return "held-out rows" if roles.has_holdout else f"out-of-fold rows ({roles.folds} folds)"
+    split = model.training.split
+    if split.time:
+        return f"held-out rows, the latest by {split.time.name}"
+    return "held-out rows" if split.has_holdout else f"out-of-fold rows ({split.folds} folds)"
 
 
-def kept_basis(model: Model) -> str:
+def kept_basis(model: StoredModel) -> str:
     """Which rows the model's own counts come from."""
     if model.tuning and model.tuning.on_rows:
         return "tuning rows, each under a calibration that never saw it"

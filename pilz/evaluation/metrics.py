@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pilz.model.tally import Tally
+from pilz.model.training.score_histogram import ScoreHistogram
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,10 @@ class Metrics:
     brier: float
 
 
-def metrics_of(tally: Tally) -> Metrics:
-    chance, target, other = map(np.array, (tally.probability, tally.target, tally.other))
+def metrics_of(histogram: ScoreHistogram) -> Metrics:
+    probability, target, other = map(
+        np.array, (histogram.probability, histogram.target, histogram.other)
+    )
     total, hits, false_alarms = float((target + other).sum()), np.cumsum(target), np.cumsum(other)
     precision = auc = None
     if hits[-1] and false_alarms[-1]:
@@ -32,23 +34,28 @@ def metrics_of(tally: Tally) -> Metrics:
         auc = float((other * (hits - target / 2)).sum() / hits[-1] / false_alarms[-1])
     return Metrics(
         rows=round(total),
-        positives=sum(tally.target_rows),
+        positives=sum(histogram.target_rows),
         base_rate=float(hits[-1] / total),
-        mean_probability=float((chance * (target + other)).sum() / total),
+        mean_probability=float((probability * (target + other)).sum() / total),
         average_precision=precision,
         roc_auc=auc,
-        log_loss=(_surprise(tally.target, chance) + _surprise(tally.other, 1 - chance)) / total,
-        brier=float((target * (1 - chance) ** 2 + other * chance**2).sum() / total),
+        log_loss=(
+            _surprise(histogram.target, probability) + _surprise(histogram.other, 1 - probability)
+        )
+        / total,
+        brier=float((target * (1 - probability) ** 2 + other * probability**2).sum() / total),
     )
 
 
-def log_loss_of(tallies: Sequence[Tally]) -> float:
+def log_loss_of(histograms: Sequence[ScoreHistogram]) -> float:
     """The log loss over all classes."""
-    if len(tallies) == 1:
-        return metrics_of(tallies[0]).log_loss
-    surprise = sum(_surprise(tally.target, np.array(tally.probability)) for tally in tallies)
-    return surprise / sum(sum(tally.target) for tally in tallies)
+    if len(histograms) == 1:
+        return metrics_of(histograms[0]).log_loss
+    surprise = sum(
+        _surprise(histogram.target, np.array(histogram.probability)) for histogram in histograms
+    )
+    return surprise / sum(sum(histogram.target) for histogram in histograms)
 
 
-def _surprise(rows: Sequence[float], chance: np.typing.NDArray[np.float64]) -> float:
-    return float(-(np.array(rows) * np.log(np.maximum(chance, 1e-16))).sum())
+def _surprise(rows: Sequence[float], probability: np.typing.NDArray[np.float64]) -> float:
+    return float(-(np.array(rows) * np.log(np.maximum(probability, 1e-16))).sum())

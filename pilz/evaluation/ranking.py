@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pilz.model.predictor import Floats
-from pilz.model.tally import Tally
+from pilz.model.base import Floats
+from pilz.model.training.score_histogram import ScoreHistogram
 
 
 class Cut(NamedTuple):
-    """Flags every line above `merit`, and this share of the line at it."""
+    """Flags every line above `score`, and this share of the line at it."""
 
-    merit: float
+    score: float
     share: float = 1.0
 
 
@@ -41,18 +41,18 @@ class Side:
 
 @dataclass(frozen=True)
 class Ranking:
-    merit: Floats
+    score: Floats
     """Falling: a line's probability, or a number that rises with its expected saving."""
     target: Side
     other: Side
 
     @classmethod
-    def of(cls, tally: Tally, costs: tuple[float, float] | None = None) -> "Ranking":
+    def of(cls, histogram: ScoreHistogram, costs: tuple[float, float] | None = None) -> "Ranking":
         false_positive, false_negative = costs or (0.0, 0.0)
         return cls(
-            np.array(tally.probability),
-            Side.at_fixed_cost(tally.target, tally.target_rows, false_negative),
-            Side.at_fixed_cost(tally.other, tally.other_rows, false_positive),
+            np.array(histogram.probability),
+            Side.at_fixed_cost(histogram.target, histogram.target_rows, false_negative),
+            Side.at_fixed_cost(histogram.other, histogram.other_rows, false_positive),
         )
 
     @property
@@ -66,7 +66,7 @@ class Ranking:
 
     def flagged(self, cut: Cut) -> Floats:
         """The share of each line that the cut flags."""
-        return np.where(self.merit == cut.merit, cut.share, self.merit > cut.merit)
+        return np.where(self.score == cut.score, cut.share, self.score > cut.score)
 
     def volume(self, cut: Cut) -> float:
         """The share of all rows that the cut flags."""
@@ -76,4 +76,4 @@ class Ranking:
         reached = np.cumsum(self.weight)
         wanted = min(volume, 1.0) * reached[-1]
         line = min(int(np.searchsorted(reached, wanted)), len(reached) - 1)
-        return Cut(float(self.merit[line]), float(1 - (reached[line] - wanted) / self.weight[line]))
+        return Cut(float(self.score[line]), float(1 - (reached[line] - wanted) / self.weight[line]))

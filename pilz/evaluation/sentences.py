@@ -1,8 +1,8 @@
 """Figures in plain words, for the terminal and the report alike."""
 
+from pilz.evaluation.decision.operating_point import OperatingPoint
 from pilz.evaluation.figures import Evaluation
 from pilz.evaluation.intervals import Estimate
-from pilz.evaluation.operating import OperatingPoint
 
 
 def percent(value: float | None) -> str:
@@ -37,10 +37,10 @@ def headline(point: OperatingPoint) -> str:
     if batch:
         volume = f"about {batch.flagged:,} of {batch.rows:,}"
     if point.binding == "capacity" and batch:
-        merit = (
+        score = (
             "the largest expected saving" if point.threshold is None else "the highest probability"
         )
-        action = f"Flag the {batch.flagged:,} of {batch.rows:,} rows with {merit}"
+        action = f"Flag the {batch.flagged:,} of {batch.rows:,} rows with {score}"
     elif point.threshold is None:
         action = f"Flag each row whose expected saving is above 0, {volume}"
     else:
@@ -49,8 +49,8 @@ def headline(point: OperatingPoint) -> str:
     if not (savings.saving_against_nobody and savings.saving_against_everybody):
         return f"{action}."
     nobody, everybody = (
-        f"{'saves' if own.value >= 0 else 'loses'} {money(abs(own.value))}"
-        for own in (savings.saving_against_nobody, savings.saving_against_everybody)
+        f"{'saves' if saving.value >= 0 else 'loses'} {money(abs(saving.value))}"
+        for saving in (savings.saving_against_nobody, savings.saving_against_everybody)
     )
     among = "a batch" if batch else "on the measured rows"
     return (
@@ -70,11 +70,11 @@ def without_decision(evaluation: Evaluation) -> str:
         return (
             f"The model gives each row its likeliest of {len(evaluation.classes)} classes{share}."
         )
-    own = evaluation.classes[0]
+    figures = evaluation.classes[0]
     tenth = [
         f"The riskiest tenth of the rows holds {percent(lift.recall)} of those where "
-        f"{evaluation.target} is {own.name}. "
-        for lift in own.lift
+        f"{evaluation.target} is {figures.name}. "
+        for lift in figures.lift
         if lift.top_share == 0.1
     ]
     return (

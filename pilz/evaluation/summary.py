@@ -5,7 +5,7 @@ from typing import Any
 
 from pilz.evaluation.figures import kept_basis
 from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
-from pilz.model.model import Model
+from pilz.model.model import StoredModel
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Summary:
         return everything
 
 
-def summary_of(model: Model) -> Summary:
+def summary_of(model: StoredModel) -> Summary:
     training, target = model.training, model.target
     names = [target.classes[index] for index in target.modelled]
     return Summary(
@@ -49,5 +49,5 @@ def summary_of(model: Model) -> Summary:
         importances=training.importances,
         left_out=training.left_out,
         likely_leaks=training.likely_leaks,
-        together=tuple(column.name for column in training.roles.together),
+        together=tuple(column.name for column in training.split.together),
     )

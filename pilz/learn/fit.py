@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from pilz.learn.arrays import Floats
 from pilz.learn.booster import Booster
-from pilz.learn.boosting import Boosting
 from pilz.learn.calibration import calibrate, cross_calibrate
-from pilz.learn.features import column_groupings
+from pilz.learn.encoding.columns import column_groupings
 from pilz.learn.folds import Fold
-from pilz.learn.protocol import Rows, Sampler
+from pilz.learn.sampler import Rows, Sampler
+from pilz.learn.schedule import Schedule
+from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.predictor import Predictor, log_odds_by_fold
 from pilz.model.trees import Ensemble
@@ -22,15 +22,15 @@ class Fitted:
     predictor: Predictor
     folds: tuple[Predictor, ...]
     """Each was fitted and calibrated without one fold's rows. Empty unless cross-fitted."""
-    checked: Rows
+    validation: Rows
     """The validation rows, or all fit rows if cross-fitted."""
-    checked_log_odds: Floats
+    validation_log_odds: Floats
     trees: int
     leaves: int
 
 
 @dataclass(frozen=True)
-class Problem:
+class LearningTask:
     columns: Sequence[Column]
     n_classes: int
     n_folds: int
@@ -39,7 +39,7 @@ class Problem:
     seed: int
 
 
-def fit(sampler: Sampler, problem: Problem, on_tree: Callable[[int, int], None]) -> Fitted:
+def fit(sampler: Sampler, problem: LearningTask, on_tree: Callable[[int, int], None]) -> Fitted:
     """`on_tree` is told the class being learned and how many trees it has."""
     folds = [Fold(number, problem.n_folds) for number in range(problem.n_folds + 1)]
     ensembles: list[list[Ensemble]] = []
@@ -47,14 +47,14 @@ def fit(sampler: Sampler, problem: Problem, on_tree: Callable[[int, int], None])
     for target in range(problem.n_classes) if problem.n_classes > 2 else [1]:
         boosters = [_booster(sampler, problem, target, fold) for fold in folds]
         report = partial(on_tree, target)
-        boosting = Boosting(boosters, problem.columns, problem.settings, report)
+        boosting = Schedule(boosters, problem.columns, problem.settings, report)
         rounds = boosting.run()
         ensembles.append([booster.ensemble(rounds) for booster in boosters])
         kept = [tree for tree in boosters[0].trees if tree.round < rounds]
-        trees, leaves = trees + len(kept), leaves + sum(tree.draft.leaves for tree in kept)
+        trees, leaves = trees + len(kept), leaves + sum(tree.tree_node.leaves for tree in kept)
     predictors = [Predictor(ensembles=each) for each in zip(*ensembles, strict=True)]
     if not problem.n_folds:
-        rows = sampler.rows.where(folds[0].checked(sampler.rows))
+        rows = sampler.rows.where(folds[0].validation(sampler.rows))
         log_odds = predictors[0].log_odds(rows.values)
         best = calibrate(log_odds, rows.label, rows.weight, cautious=True)
         predictor = predictors[0].rescaled(best)
@@ -62,8 +62,8 @@ def fit(sampler: Sampler, problem: Problem, on_tree: Callable[[int, int], None])
     return Fitted(*_cross_calibrated(sampler.rows, folds, predictors), trees, leaves)
 
 
-def _booster(sampler: Sampler, problem: Problem, target: int, fold: Fold) -> Booster:
-    rows = sampler.rows.where(fold.fitted(sampler.rows))
+def _booster(sampler: Sampler, problem: LearningTask, target: int, fold: Fold) -> Booster:
+    rows = sampler.rows.where(fold.training(sampler.rows))
     groupings = column_groupings(problem.columns, rows, target)
     return Booster(sampler, target, fold, groupings, problem.settings, problem.seed)
 
@@ -71,9 +71,9 @@ def _booster(sampler: Sampler, problem: Problem, target: int, fold: Fold) -> Boo
 def _cross_calibrated(
     everything: Rows, folds: list[Fold], predictors: list[Predictor]
 ) -> tuple[Predictor, tuple[Predictor, ...], Rows, Floats]:
-    rows = everything.where(folds[0].fitted(everything))
-    masks = [fold.checked(rows) for fold in folds[1:]]
-    raw = log_odds_by_fold(predictors, rows.values, rows.lot % len(masks) + 1)
+    rows = everything.where(folds[0].training(everything))
+    masks = [fold.validation(rows) for fold in folds[1:]]
+    raw = log_odds_by_fold(predictors, rows.values, rows.split_hash % len(masks) + 1)
     others, calibrated = cross_calibrate(raw, rows, masks)
     rescaled = tuple(map(Predictor.rescaled, predictors[1:], others))
     best = calibrate(raw, rows.label, rows.weight)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pilz.learn.protocol import Rows
-from pilz.model.conditions import Mask
-from pilz.model.roles import Role
+from pilz.learn.sampler import Rows
+from pilz.model.base import Mask
+from pilz.model.training.split import Role
 
 
 @dataclass(frozen=True)
@@ -14,12 +14,12 @@ class Fold:
     number: int = 0
     count: int = 0
 
-    def fitted(self, rows: Rows) -> Mask:
-        fitted: Mask = (rows.role == Role.FIT) & ~self.checked(rows)
-        return fitted
+    def training(self, rows: Rows) -> Mask:
+        training: Mask = (rows.role == Role.FIT) & ~self.validation(rows)
+        return training
 
-    def checked(self, rows: Rows) -> Mask:
-        checked: Mask = rows.role == Role.VALIDATION
+    def validation(self, rows: Rows) -> Mask:
+        validation: Mask = rows.role == Role.VALIDATION
         if self.number:
-            checked = (rows.role == Role.FIT) & (rows.lot % self.count == self.number - 1)
-        return checked
+            validation = (rows.role == Role.FIT) & (rows.split_hash % self.count == self.number - 1)
+        return validation

@@ -1,10 +1,11 @@
-"""The one way that the inner loop is compiled, and its random numbers."""
+"""The inner loop's array types, the one way that it is compiled, and its random numbers."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -31,3 +32,14 @@ def subseed(seed: int, *turns: int) -> int:
     for turn in turns:
         seed = int(uniform(seed, turn) * 2**53)
     return seed
+
+
+Index = NDArray[np.int32]
+Codes = NDArray[np.uint8]
+
+
+class Sides(NamedTuple):
+    """Positions of some target rows and some non-target rows."""
+
+    target: Index
+    other: Index

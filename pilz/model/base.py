@@ -1,6 +1,8 @@
 """What every part of a model has in common."""
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Level = str | float
@@ -11,6 +13,11 @@ Values = dict[str, pl.Series]
 
 Not a DataFrame, because Polars reads a name such as `*` or `^a$` as a pattern.
 """
+
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 class Frozen(BaseModel):

@@ -7,13 +7,10 @@ from functools import reduce
 from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
-from pilz.model.base import Frozen, Level
-from pilz.model.batch import Batch
-
-Mask = NDArray[np.bool_]
+from pilz.model.base import Frozen, Level, Mask
+from pilz.model.feature_arrays import FeatureArrays
 
 
 class Range(Frozen):
@@ -24,8 +21,8 @@ class Range(Frozen):
     high: float | None = None
     missing: bool = False
 
-    def holds(self, batch: Batch) -> Mask:
-        values = batch.numbers(self.feature)
+    def holds(self, arrays: FeatureArrays) -> Mask:
+        values = arrays.numbers(self.feature)
         inside = values >= (-np.inf if self.low is None else self.low)
         if self.high is not None:
             inside &= values < self.high
@@ -39,12 +36,12 @@ class OneOf(Frozen):
     levels: tuple[Level, ...]
     missing: bool = False
 
-    def holds(self, batch: Batch) -> Mask:
-        return batch.among(self.feature, (*self.levels, None) if self.missing else self.levels)
+    def holds(self, arrays: FeatureArrays) -> Mask:
+        return arrays.among(self.feature, (*self.levels, None) if self.missing else self.levels)
 
 
-Test = OneOf | Range
-Rule = Annotated[tuple[Test, ...], Field(min_length=1)]
+Predicate = OneOf | Range
+Rule = Annotated[tuple[Predicate, ...], Field(min_length=1)]
 """Holds where all its tests do."""
 Condition = tuple[Rule, ...]
 """Holds where any of its rules does; never, if it has none."""
@@ -60,15 +57,15 @@ class Step(Frozen):
 Path = tuple[Step, ...]
 
 
-def condition_holds(condition: Condition, batch: Batch) -> Mask:
-    result = np.zeros(batch.size, dtype=np.bool_)
+def condition_holds(condition: Condition, arrays: FeatureArrays) -> Mask:
+    result = np.zeros(arrays.size, dtype=np.bool_)
     for rule in condition:
-        result |= reduce(np.logical_and, (test.holds(batch) for test in rule))
+        result |= reduce(np.logical_and, (predicate.holds(arrays) for predicate in rule))
     return result
 
 
-def path_holds(path: Path, batch: Batch) -> Mask:
-    result = np.ones(batch.size, dtype=np.bool_)
+def path_holds(path: Path, arrays: FeatureArrays) -> Mask:
+    result = np.ones(arrays.size, dtype=np.bool_)
     for step in path:
-        result &= condition_holds(step.condition, batch) == step.holds
+        result &= condition_holds(step.condition, arrays) == step.holds
     return result

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pilz.model.base import Values
-from pilz.model.batch import Batch
-from pilz.model.conditions import Mask, condition_holds
-from pilz.model.predictor import Floats
+from pilz.model.base import Floats, Mask, Values
+from pilz.model.conditions import condition_holds
+from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.trees import Effect, Ensemble, Points, Split, Term
 
 
@@ -37,16 +36,18 @@ def by_column(ensemble: Ensemble) -> dict[str, tuple[Term, ...]]:
     for effect in ensemble.effects:
         columns = ensemble.columns_of((effect.feature,))
         for name in columns:
-            cases = [(test, shares(p - effect.mean, columns)[name]) for test, p in effect.cases]
+            cases = [
+                (predicate, shares(p - effect.mean, columns)[name]) for predicate, p in effect.cases
+            ]
             rest = shares(effect.otherwise - effect.mean, columns)[name]
             terms[name].append(Effect(feature=effect.feature, cases=tuple(cases), otherwise=rest))
     for tree in ensemble.trees:
-        for name in ensemble.columns_of(test.feature for test in tree.tests()):
-            if isinstance(own := _share_of(name, tree, ensemble, 0), Split):
-                terms[name].append(own)
-            elif own:
-                terms[name].append(Split(neutral=own))
-    return {name: tuple(own) for name, own in terms.items()}
+        for name in ensemble.columns_of(predicate.feature for predicate in tree.predicates()):
+            if isinstance(share := _share_of(name, tree, ensemble, 0), Split):
+                terms[name].append(share)
+            elif share:
+                terms[name].append(Split(neutral=share))
+    return {name: tuple(column_terms) for name, column_terms in terms.items()}
 
 
 def _share_of(column: str, node: Split | int, ensemble: Ensemble, above: int) -> Split | int:
@@ -68,20 +69,20 @@ def _share_of(column: str, node: Split | int, ensemble: Ensemble, above: int) ->
 
 def moves(ensemble: Ensemble, values: Values) -> Iterator[tuple[tuple[str, ...], Points]]:
     """For each effect and each split: the columns that it tests, and how far it moves each row."""
-    batch = Batch(values, ensemble.derived)
+    arrays = FeatureArrays(values, ensemble.derived)
 
     def descend(tree: Split, inside: Mask) -> Iterator[tuple[tuple[str, ...], Points]]:
-        moved = np.zeros(batch.size, dtype=np.int32)
-        for reached, child in _branches(tree, batch, inside):
+        moved = np.zeros(arrays.size, dtype=np.int32)
+        for reached, child in _branches(tree, arrays, inside):
             moved += reached * np.int32(mean_of(child) - tree.mean)
             if isinstance(child, Split):
                 yield from descend(child, reached)
         yield ensemble.columns_of(tree.features), moved
 
     for effect in ensemble.effects:
-        yield ensemble.columns_of((effect.feature,)), effect.points(batch) - effect.mean
+        yield ensemble.columns_of((effect.feature,)), effect.points(arrays) - effect.mean
     for tree in ensemble.trees:
-        yield from descend(tree, np.ones(batch.size, dtype=np.bool_))
+        yield from descend(tree, np.ones(arrays.size, dtype=np.bool_))
 
 
 def contributions(ensemble: Ensemble, values: Values) -> dict[str, Points]:
@@ -96,14 +97,14 @@ def contributions(ensemble: Ensemble, values: Values) -> dict[str, Points]:
 
 def centred(ensemble: Ensemble, values: Values, weight: Floats) -> Ensemble:
     """The same ensemble, with each term's and node's mean over these rows."""
-    batch = Batch(values, ensemble.derived)
+    arrays = FeatureArrays(values, ensemble.derived)
 
     def effect_with_mean(effect: Effect) -> Effect:
-        mean = np.average(effect.points(batch), weights=weight)
+        mean = np.average(effect.points(arrays), weights=weight)
         return effect.model_copy(update={"mean": round(mean)})
 
     def tree_with_means(tree: Split, inside: Mask) -> Split:
-        branches = _branches(tree, batch, inside)
+        branches = _branches(tree, arrays, inside)
         left, neutral, right = children = [
             tree_with_means(child, reached) if isinstance(child, Split) else child
             for reached, child in branches
@@ -115,7 +116,7 @@ def centred(ensemble: Ensemble, values: Values, weight: Floats) -> Ensemble:
             update={"left": left, "neutral": neutral, "right": right, "mean": mean}
         )
 
-    everything = np.ones(batch.size, dtype=np.bool_)
+    everything = np.ones(arrays.size, dtype=np.bool_)
     return ensemble.model_copy(
         update={
             "effects": tuple(map(effect_with_mean, ensemble.effects)),
@@ -124,8 +125,8 @@ def centred(ensemble: Ensemble, values: Values, weight: Floats) -> Ensemble:
     )
 
 
-def _branches(tree: Split, batch: Batch, inside: Mask) -> list[tuple[Mask, Split | int]]:
-    left, right = (condition_holds(when, batch) for when in (tree.left_when, tree.right_when))
+def _branches(tree: Split, arrays: FeatureArrays, inside: Mask) -> list[tuple[Mask, Split | int]]:
+    left, right = (condition_holds(when, arrays) for when in (tree.left_when, tree.right_when))
     neutral = ~(left | right)
     return [
         (inside & left, tree.left),

@@ -11,7 +11,7 @@ from pydantic import Field
 from pilz.model.base import Frozen, Level, Values
 
 Operator = Literal["-", "*", "/"]
-Key = tuple[Level | None, ...]
+LookupKey = tuple[Level | None, ...]
 
 OPERAND_SIZES = (1e-100, 1e100)
 """A smaller operand counts as 0, a larger one as missing: some engines raise on overflow."""
@@ -48,7 +48,7 @@ class Lookup(Frozen):
 
     name: str
     columns: tuple[str, ...] = Field(min_length=1)
-    grades: dict[int, tuple[Key, ...]]
+    grades: dict[int, tuple[LookupKey, ...]]
     bands: dict[str, tuple[float, ...]] = {}
     """Cuts of the columns that hold fractions. Their keys number the ranges between the cuts."""
 

@@ -1,6 +1,7 @@
 """The finished model: all that scoring needs, and what training measured."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -10,17 +11,19 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from pilz.errors import DataError, listing
-from pilz.model.base import Frozen, Values
-from pilz.model.columns import Column, comparable
-from pilz.model.predictor import Calibration, Floats, Predictor, log_odds_by_fold, probabilities
-from pilz.model.profile import Profile
-from pilz.model.roles import Roles
-from pilz.model.sketch import Sketch
-from pilz.model.soundness import check_references
-from pilz.model.tally import Tally
+from pilz.model.base import Floats, Frozen, Level, Values
+from pilz.model.columns import Column, Kind, comparable
+from pilz.model.conditions import OneOf
+from pilz.model.derived import Lookup
+from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, probabilities
+from pilz.model.training.profile import Profile
+from pilz.model.training.score_histogram import ScoreHistogram
+from pilz.model.training.sketch import Sketch
+from pilz.model.training.split import SplitSpec
+from pilz.model.trees import Ensemble
 
 
-class Target(Frozen):
+class TrainedTarget(Frozen):
     column: str
     classes: tuple[str, ...] = Field(min_length=2)
     """For a binary target: the rest, then the positive value."""
@@ -30,7 +33,7 @@ class Target(Frozen):
     def is_binary(self) -> bool:
         return len(self.classes) == 2
 
-    def is_like(self, other: "Target") -> bool:
+    def is_like(self, other: "TrainedTarget") -> bool:
         """Whether both predict the same classes of the same column."""
         return (self.column, set(self.classes)) == (other.column, set(other.classes))
 
@@ -55,10 +58,10 @@ class Training(Frozen):
     leaves: int
     importances: dict[str, float]
     """Each column's share of the movement in log-odds, largest first."""
-    roles: Roles
-    validation: tuple[Tally, ...]
+    split: SplitSpec
+    validation: tuple[ScoreHistogram, ...]
     """Rows that chose the calibration; thresholds come from these."""
-    held_out: tuple[Tally, ...]
+    held_out: tuple[ScoreHistogram, ...]
     """Rows that only report. Without a holdout, the out-of-fold rows."""
     profile: Profile
     sketch: Sketch | None = None
@@ -83,8 +86,8 @@ class Tuning(Frozen):
     """For each fold of those rows, the step to the calibration that never saw them."""
 
 
-class Model(Frozen):
-    target: Target
+class StoredModel(Frozen):
+    target: TrainedTarget
     columns: tuple[Column, ...]
     predictor: Predictor
     training: Training
@@ -122,19 +125,19 @@ class Model(Frozen):
 
     def predict(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Score a frame in memory, giving the same columns and values as the SQL."""
-        chances = probabilities(self.predictor.log_odds(self.values(frame)))
+        by_class = probabilities(self.predictor.log_odds(self.values(frame)))
         if self.target.is_binary:
-            return pl.DataFrame({"probability": chances[:, 1], "score": self._balanced(chances)})
-        predicted = pl.Series(self.target.classes).gather(chances.argmax(axis=1))
+            return pl.DataFrame({"probability": by_class[:, 1], "score": self._balanced(by_class)})
+        predicted = pl.Series(self.target.classes).gather(by_class.argmax(axis=1))
         names = self.target.probability_columns
-        return pl.DataFrame({"predicted": predicted} | dict(zip(names, chances.T, strict=True)))
+        return pl.DataFrame({"predicted": predicted} | dict(zip(names, by_class.T, strict=True)))
 
-    def log_odds_by_fold(self, values: Values, unseen_by: NDArray[np.int64]) -> Floats:
-        """Each row's log-odds from the predictor that never saw it; see `Roles.unseen_by`."""
-        return log_odds_by_fold((self.predictor, *self.folds), values, unseen_by)
+    def log_odds_by_fold(self, values: Values, held_out_by: NDArray[np.int64]) -> Floats:
+        """Each row's log-odds from the predictor that never saw it; see `SplitSpec.held_out_by`."""
+        return log_odds_by_fold((self.predictor, *self.folds), values, held_out_by)
 
-    def _balanced(self, chances: Floats) -> Floats:
-        other, target = (chances / self.target.base_rates).T
+    def _balanced(self, predicted: Floats) -> Floats:
+        other, target = (predicted / self.target.base_rates).T
         result: Floats = (target - other) / (target + other)
         return result
 
@@ -143,3 +146,32 @@ class Model(Frozen):
             raise DataError(f"The rows to score lack {listing(absent)}, which the model reads.")
         values = {c.name: comparable(frame.get_column(c.name), c) for c in self.inputs}
         return values or {"": pl.Series([]).clear(len(frame))}  # a model of no trees reads nothing
+
+
+def check_references(ensemble: Ensemble, columns: Sequence[Column]) -> None:
+    kinds = {column.name: column.kind for column in columns}
+    for feature in ensemble.derived:
+        for position, name in enumerate(feature.columns):
+            if isinstance(feature, Lookup):
+                keys = [key for listed in feature.grades.values() for key in listed]
+                if any(len(key) != len(feature.columns) for key in keys):
+                    raise ValueError(f"the keys of {feature.name!r} do not fit its columns")
+                _check(name, kinds, (key[position] for key in keys))
+            else:
+                _check(name, kinds, [0.0])
+    kinds |= {feature.name: Kind.NUMBER for feature in ensemble.derived}
+    for term in ensemble.terms:
+        for predicate in term.predicates():
+            _check(
+                predicate.feature,
+                kinds,
+                predicate.levels if isinstance(predicate, OneOf) else [0.0],
+            )
+
+
+def _check(name: str, kinds: dict[str, Kind], values: Iterable[Level | None]) -> None:
+    if name not in kinds:
+        raise ValueError(f"it uses {name!r}, which it does not define")
+    is_text = kinds[name].is_text
+    if any(value is not None and isinstance(value, str) != is_text for value in values):
+        raise ValueError(f"it compares {name!r} with a value of another kind")

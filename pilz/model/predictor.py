@@ -7,10 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
-from pilz.model.base import Frozen, Values
+from pilz.model.base import Floats, Frozen, Values
 from pilz.model.trees import Ensemble
-
-Floats = NDArray[np.float64]
 
 MOST_LOG_ODDS = 36
 """Beyond this a double rounds the probability to 1, and some engines' EXP raises."""

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pilz.model.base import Frozen, Values
-from pilz.model.batch import Batch
-from pilz.model.conditions import Condition, Path, Step, Test, condition_holds
+from pilz.model.conditions import Condition, Path, Predicate, Step, condition_holds
 from pilz.model.derived import Derived
+from pilz.model.feature_arrays import FeatureArrays
 
 POINTS_PER_LOG_ODDS = 1000
 Points = NDArray[np.int32]
@@ -33,7 +33,7 @@ class Split(Frozen):
     def features(self) -> tuple[str, ...]:
         """What this one split tests."""
         rules = self.left_when + self.right_when
-        return tuple(dict.fromkeys(test.feature for rule in rules for test in rule))
+        return tuple(dict.fromkeys(predicate.feature for rule in rules for predicate in rule))
 
     def branches(self) -> Iterator[tuple[Step, "int | Split"]]:
         if self.left_when:
@@ -42,12 +42,12 @@ class Split(Frozen):
             yield Step(condition=self.right_when, holds=True), self.right
         yield Step(condition=self.left_when + self.right_when, holds=False), self.neutral
 
-    def tests(self) -> Iterator[Test]:
+    def predicates(self) -> Iterator[Predicate]:
         for rule in self.left_when + self.right_when:
             yield from rule
         for child in (self.left, self.neutral, self.right):
             if isinstance(child, Split):
-                yield from child.tests()
+                yield from child.predicates()
 
     def only_on(self, features: Set[str]) -> "Split":
         """Without the rules that test any other feature. Their rows go to neutral."""
@@ -56,7 +56,7 @@ class Split(Frozen):
             for child in (self.left, self.neutral, self.right)
         )
         left_when, right_when = (
-            tuple(rule for rule in when if all(test.feature in features for test in rule))
+            tuple(rule for rule in when if all(predicate.feature in features for predicate in rule))
             for when in (self.left_when, self.right_when)
         )
         return Split(
@@ -74,31 +74,31 @@ class Split(Frozen):
             else:
                 yield (*path, step), child
 
-    def points(self, batch: Batch) -> Points:
+    def points(self, arrays: FeatureArrays) -> Points:
         left, result, right = (
-            child.points(batch) if isinstance(child, Split) else np.int32(child)
+            child.points(arrays) if isinstance(child, Split) else np.int32(child)
             for child in (self.left, self.neutral, self.right)
         )
         # Arithmetic, as `np.where` is several times slower on masks without a pattern.
-        result = result + condition_holds(self.right_when, batch) * (right - result)
-        return np.asarray(result + condition_holds(self.left_when, batch) * (left - result))
+        result = result + condition_holds(self.right_when, arrays) * (right - result)
+        return np.asarray(result + condition_holds(self.left_when, arrays) * (left - result))
 
 
 class Effect(Frozen):
     """The sum of all one-split trees on a single feature. The first test to hold counts."""
 
     feature: str
-    cases: tuple[tuple[Test, int], ...]
+    cases: tuple[tuple[Predicate, int], ...]
     otherwise: int
     mean: int = 0
 
-    def tests(self) -> Iterator[Test]:
-        return (test for test, _ in self.cases)
+    def predicates(self) -> Iterator[Predicate]:
+        return (predicate for predicate, _ in self.cases)
 
-    def points(self, batch: Batch) -> Points:
-        result = np.full(batch.size, self.otherwise, dtype=np.int32)
-        for test, points in reversed(self.cases):
-            result += test.holds(batch) * (np.int32(points) - result)
+    def points(self, arrays: FeatureArrays) -> Points:
+        result = np.full(arrays.size, self.otherwise, dtype=np.int32)
+        for predicate, points in reversed(self.cases):
+            result += predicate.holds(arrays) * (np.int32(points) - result)
         return result
 
 
@@ -124,7 +124,11 @@ class Ensemble(Frozen):
         return tuple(dict.fromkeys(c for name in features for c in sources.get(name, (name,))))
 
     def columns_read(self) -> set[str]:
-        return set(self.columns_of(test.feature for term in self.terms for test in term.tests()))
+        return set(
+            self.columns_of(
+                predicate.feature for term in self.terms for predicate in term.predicates()
+            )
+        )
 
     def only_on(self, columns: Set[str]) -> "Ensemble":
         """Without anything that it learned of other columns."""
@@ -142,8 +146,8 @@ class Ensemble(Frozen):
         )
 
     def points(self, values: Values) -> Points:
-        batch = Batch(values, self.derived)
-        total = np.zeros(batch.size, dtype=np.int32)
+        arrays = FeatureArrays(values, self.derived)
+        total = np.zeros(arrays.size, dtype=np.int32)
         for term in self.terms:
-            total += term.points(batch)
+            total += term.points(arrays)
         return total

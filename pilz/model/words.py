@@ -8,8 +8,8 @@ import polars as pl
 
 from pilz.model.base import Level, Values
 from pilz.model.columns import Column, Kind
-from pilz.model.conditions import Condition, OneOf, Range, Test
-from pilz.model.derived import Arithmetic, Derived, Key, Lookup, key_frame
+from pilz.model.conditions import Condition, OneOf, Predicate, Range
+from pilz.model.derived import Arithmetic, Derived, Lookup, LookupKey, key_frame
 
 FEWEST_ROWS_SHOWN = 20
 """A value that fewer rows hold may tell of one person, so no report names it."""
@@ -25,9 +25,9 @@ class Words:
         self._kinds = {column.name: column.kind for column in columns}
         self._derived = {feature.name: feature for feature in derived}
         self._values = values
-        self._common: dict[tuple[str, ...], set[Key]] = {}
+        self._common: dict[tuple[str, ...], set[LookupKey]] = {}
 
-    def is_common(self, feature: str, key: Key) -> bool:
+    def is_common(self, feature: str, key: LookupKey) -> bool:
         """Whether enough rows hold this level of a column, or this key of a lookup."""
         lookup = self._derived.get(feature)
         columns, bands = (
@@ -40,34 +40,40 @@ class Words:
         return key in self._common[columns]
 
     def condition(self, condition: Condition) -> str:
-        return "; or ".join(" and ".join(map(self.test, rule)) for rule in condition)
+        return "; or ".join(" and ".join(map(self.predicate, rule)) for rule in condition)
 
-    def test(self, test: Test) -> str:
-        feature = self._derived.get(test.feature)
-        if isinstance(feature, Lookup) and isinstance(test, Range):
-            return self._graded(feature, test)
-        subject = test.feature
+    def predicate(self, predicate: Predicate) -> str:
+        feature = self._derived.get(predicate.feature)
+        if isinstance(feature, Lookup) and isinstance(predicate, Range):
+            return self._graded(feature, predicate)
+        subject = predicate.feature
         if isinstance(feature, Arithmetic):
             subject = f"{feature.left} {_OPERATORS[feature.operator]} {feature.right}"
-        return f"{subject} is {self.values(test)}"
+        return f"{subject} is {self.values(predicate)}"
 
-    def values(self, test: Test) -> str:
+    def values(self, predicate: Predicate) -> str:
         """What passes the test."""
-        kind = self._kinds.get(test.feature, Kind.NUMBER)
-        if isinstance(test, OneOf):
-            shown = [_shown(v, kind) for v in test.levels if self.is_common(test.feature, (v,))]
-            return _either([*shown, *["missing"] * test.missing], len(test.levels) - len(shown))
-        low, high = (None if end is None else _shown(end, kind) for end in (test.low, test.high))
+        kind = self._kinds.get(predicate.feature, Kind.NUMBER)
+        if isinstance(predicate, OneOf):
+            shown = [
+                _shown(v, kind) for v in predicate.levels if self.is_common(predicate.feature, (v,))
+            ]
+            return _either(
+                [*shown, *["missing"] * predicate.missing], len(predicate.levels) - len(shown)
+            )
+        low, high = (
+            None if end is None else _shown(end, kind) for end in (predicate.low, predicate.high)
+        )
         under, on = ("before", "or later") if kind.is_time else ("under", "or more")
         words = f"{low} {on}" if low else "present"
         if high:
             words = f"{low} to {under} {high}" if low else f"{under} {high}"
-        return words + " or missing" * test.missing
+        return words + " or missing" * predicate.missing
 
-    def _graded(self, lookup: Lookup, test: Range) -> str:
+    def _graded(self, lookup: Lookup, predicate: Range) -> str:
         def passes(grade: int) -> bool:
-            return (test.low is None or grade >= test.low) and (
-                test.high is None or grade < test.high
+            return (predicate.low is None or grade >= predicate.low) and (
+                predicate.high is None or grade < predicate.high
             )
 
         # Unlisted levels have grade 0, so where that passes, name the ones that do not.

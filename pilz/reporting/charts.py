@@ -18,7 +18,9 @@ _UNIT = alt.Scale(domain=[0, 1])
 def precision_recall(classes: Sequence[ClassFigures]) -> Spec:
     x = alt.X("recall:Q", title="Recall", scale=_UNIT).axis(format="%")
     y = alt.Y("precision:Q", title="Precision", scale=_UNIT).axis(format="%")
-    base = _chart({"precision": own.metrics.base_rate} for own in classes[:1] if not classes[1:])
+    base = _chart(
+        {"precision": figures.metrics.base_rate} for figures in classes[:1] if not classes[1:]
+    )
     return _curve(classes, x, y, base.mark_rule(color=_GREY, strokeDash=[4, 4]).encode(y=y))
 
 
@@ -43,9 +45,9 @@ def cost(classes: Sequence[ClassFigures], scale: float, unit: str) -> Spec:
 
 def calibration(classes: Sequence[ClassFigures]) -> Spec:
     bins = [
-        {"class": own.name, "predicted": each.mean_probability, **asdict(each.rate)}
-        for own in classes
-        for each in own.reliability
+        {"class": figures.name, "predicted": each.mean_probability, **asdict(each.rate)}
+        for figures in classes
+        for each in figures.reliability
     ]
     top = max(max(each["predicted"], each["high"]) for each in bins)
     x = alt.X("predicted:Q", title="Predicted probability").axis(format="%")
@@ -66,7 +68,7 @@ def importances(shares: Mapping[str, float]) -> Spec:
 
 
 def heat_map(table: PairTable) -> Spec:
-    across, down = ({group: place for place, group in enumerate(own)} for own in table.groups)
+    across, down = ({group: place for place, group in enumerate(groups)} for groups in table.groups)
     cells = _chart(
         asdict(c) | {"across": across[c.first], "down": down[c.second]} for c in table.cells
     )
@@ -88,9 +90,9 @@ def _curve(
 ) -> Spec:
     """The page's slider sets `chosen`, the number of the point to mark."""
     points = _chart(
-        asdict(point) | {"class": own.name, "number": number, "scaled": point.cost * scale}
-        for own in classes
-        for number, point in enumerate(own.curve)
+        asdict(point) | {"class": figures.name, "number": number, "scaled": point.cost * scale}
+        for figures in classes
+        for number, point in enumerate(figures.curve)
     ).encode(x=x, y=y)
     chosen = alt.param(name="chosen", value=-1)
     line = points.mark_line(clip=True).encode(color=_colour(classes), order="number:Q")

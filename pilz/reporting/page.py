@@ -31,7 +31,7 @@ def report_html(summary: Summary, evaluation: Evaluation, explanation: Explanati
     if has_costs:
         specs["cost"] = charts.cost(classes, rows / measured, unit)
     slider = {
-        "points": [asdict(own) for own in classes[0].curve],
+        "points": [asdict(each) for each in classes[0].curve],
         "start": _start(evaluation),
         "rows": rows,
         "costScale": rows / measured,
@@ -43,7 +43,7 @@ def report_html(summary: Summary, evaluation: Evaluation, explanation: Explanati
         headline=sentences.headline(point) if point else sentences.without_decision(evaluation),
         particulars=sentences.particulars(point) if point else [],
         cautions=sentences.cautions(evaluation),
-        metrics=[(own.name, own.metrics) for own in classes],
+        metrics=[(figures.name, figures.metrics) for figures in classes],
         has_costs=has_costs,
         unit=unit,
         data={"charts": specs, "slider": slider if evaluation.is_binary else None},

@@ -149,9 +149,9 @@ class Job(Section):
         source = self._other(self.evaluate.source, "evaluate.source")
         return source.model_copy(update={"as_of": source.as_of or self.source.as_of})
 
-    def _other(self, own: PartialSource | None, section: str) -> Source:
+    def _other(self, given: PartialSource | None, section: str) -> Source:
         try:
-            return self.source.overridden(own)
+            return self.source.overridden(given)
         except ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise ValueError(f"{section}: {reason}") from None

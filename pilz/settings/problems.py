@@ -11,11 +11,11 @@ from ruamel.yaml.nodes import MappingNode
 from pilz.errors import did_you_mean
 from pilz.settings.job import Job
 
-Key = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 
 def describe(error: ValidationError, name: str, text: str, overridden: set[str]) -> str:
-    lines: dict[Key, str] = {}
+    lines: dict[KeyPath, str] = {}
     # A misspelt key also shows up as a missing one; the spelling is the cause.
     for problem in sorted(error.errors(), key=lambda p: p["type"] != "extra_forbidden"):
         key = _key(problem)
@@ -30,7 +30,7 @@ def describe(error: ValidationError, name: str, text: str, overridden: set[str])
     return "\n".join(lines.values())
 
 
-def _sentence(problem: ErrorDetails, key: Key) -> str:
+def _sentence(problem: ErrorDetails, key: KeyPath) -> str:
     dotted = ".".join(key)
     match problem["type"]:
         case "extra_forbidden":
@@ -53,21 +53,21 @@ def _sentence(problem: ErrorDetails, key: Key) -> str:
     return f"{dotted} is {problem['input']!r:.80}, but {expected[0].lower()}{expected[1:]}."
 
 
-def _suggestion(key: Key) -> str:
+def _suggestion(key: KeyPath) -> str:
     elsewhere = [".".join(known) for known in known_keys() if known[-1] == key[-1]]
     if elsewhere:
         return f"Did you mean {elsewhere[0]!r}?"
     return did_you_mean(key[-1], (_section(key[:-1]) or Job).model_fields, "keys there")
 
 
-def known_keys(prefix: Key = ()) -> Iterator[Key]:
+def known_keys(prefix: KeyPath = ()) -> Iterator[KeyPath]:
     section = _section(prefix)
     for name in section.model_fields if section else ():
         yield (*prefix, name)
         yield from known_keys((*prefix, name))
 
 
-def _section(key: Key) -> type[BaseModel] | None:
+def _section(key: KeyPath) -> type[BaseModel] | None:
     section: type[BaseModel] | None = Job
     for name in key:
         if section is None or name not in section.model_fields:
@@ -80,9 +80,9 @@ def _section(key: Key) -> type[BaseModel] | None:
     return section
 
 
-def _key(problem: ErrorDetails) -> Key:
+def _key(problem: ErrorDetails) -> KeyPath:
     """The location, without the list positions and union members that pydantic adds."""
-    key: Key = ()
+    key: KeyPath = ()
     for part in problem["loc"]:
         if _section(key) is None:
             break
@@ -90,7 +90,7 @@ def _key(problem: ErrorDetails) -> Key:
     return key
 
 
-def _line(text: str, key: Key) -> str:
+def _line(text: str, key: KeyPath) -> str:
     node, place = YAML(typ="safe", pure=True).compose(text), ""
     for name in key:
         pairs = node.value if isinstance(node, MappingNode) else []

@@ -87,14 +87,14 @@ class Source(PartialSource):
     def is_file(self) -> bool:
         return self.storage in ("parquet", "csv", "frame")
 
-    def overridden(self, own: PartialSource | None) -> "Source":
+    def overridden(self, partial: PartialSource | None) -> "Source":
         """Another source, which inherits what it does not say, but never the `where`."""
-        if own is None:
+        if partial is None:
             return self
-        given = {key: getattr(own, key) for key in own.model_fields_set}
+        given = {key: getattr(partial, key) for key in partial.model_fields_set}
         given = {key: value for key, value in given.items() if value is not None}
         inherited = ["url", "key", "csv", "timeout"]
-        if not own.relations and storage_of(own.url or self.url) not in ("parquet", "csv"):
+        if not partial.relations and storage_of(partial.url or self.url) not in ("parquet", "csv"):
             inherited += self.relations
         return Source(**{key: getattr(self, key) for key in inherited} | given)
 

@@ -5,23 +5,27 @@ from pathlib import Path
 from typing import Unpack
 
 from pilz.codegen.nodes import name
-from pilz.darkwing.checks import check_costs, count_rows
+from pilz.darkwing.aggregates.checks import check_costs, count_rows
+from pilz.darkwing.aggregates.score_histograms import (
+    count_in_engine,
+    count_in_memory,
+    refuse_many_segments,
+)
 from pilz.darkwing.out_of_sample import OutOfSample, UnknownRowsError, labelled_table, sampled
 from pilz.darkwing.relation import user_sql_of
-from pilz.darkwing.table import LabelledTable
-from pilz.darkwing.tallying import count_in_engine, count_in_memory, refuse_many_segments
+from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, JobError
 from pilz.evaluation.counts import Counts
+from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.evaluation.figures import Evaluation, Measured, evaluation_of, kept_basis, training_basis
-from pilz.evaluation.thresholds import threshold_for
-from pilz.learn.tuning import cross_calibrated, was_tuned_on
-from pilz.model.model import Model
+from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
-from pilz.model.roles import Role
+from pilz.model.training.split import Role
 from pilz.settings.source import Source
-from pilz.workflows.deciding import costs_of
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.run import Run, started
+from pilz.workflows.scoring.decision import costs_of
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.tuning import cross_calibrated, was_tuned_on
 
 
 def evaluate(
@@ -38,7 +42,7 @@ def evaluate(
 
 
 def evaluated(
-    run: Run, model: Model, by: str | None = None, *, to_share: bool = False
+    run: Run, model: StoredModel, by: str | None = None, *, to_share: bool = False
 ) -> Evaluation:
     """An evaluation `to_share` names no value of `by` that few rows hold."""
     job, decision = run.job, run.job.decision
@@ -59,7 +63,7 @@ def evaluated(
     return evaluation_of(model, measured, decision, batch_rows(run))
 
 
-def _measured(run: Run, model: Model, by: str | None) -> Measured:
+def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
     source, is_picked = run.job.evaluation_source, run.job.evaluate.source is not None
     with run.connect(source) as engine:
         table = labelled_table(engine, model, source, "evaluate.source" if is_picked else "source")
@@ -77,7 +81,7 @@ def _measured(run: Run, model: Model, by: str | None) -> Measured:
 
 
 def counted(
-    run: Run, model: Model, table: LabelledTable, source: Source, by: str | None = None
+    run: Run, model: StoredModel, table: LabelledTable, source: Source, by: str | None = None
 ) -> tuple[Counts, OutOfSample]:
     """The rows that the model never saw, counted by probability, and the sample that told them."""
     engine, decision = table.engine, run.job.decision
@@ -92,17 +96,17 @@ def counted(
     table = replace(table, extras=extras)
     sample = sampled(table, model, is_training=run.is_training_source(source))
     sample.refuse_if_none()
-    rows, unseen_by = sample.rows.where(sample.usable), sample.unseen_by[sample.usable]
+    rows, held_out_by = sample.rows.where(sample.usable), sample.held_out_by[sample.usable]
     is_tuned_on = was_tuned_on(model, rows)
-    is_held_out = sample.by_roles and not (sample.is_new.any() or model.folds)
+    is_held_out = sample.by_split and not (sample.is_new.any() or model.folds)
     if (rows.weight > 1).any() and (sample.is_new.all() or is_held_out) and not is_tuned_on:
         role = Role.HOLDOUT if is_held_out else None
         return count_in_engine(table, model.predictor, role, costs, by and segment), sample
-    log_odds = model.log_odds_by_fold(rows.values, unseen_by)
+    log_odds = model.log_odds_by_fold(rows.values, held_out_by)
     if is_tuned_on:
         log_odds = cross_calibrated(model, rows, log_odds)
-    chances = probabilities(log_odds)[:, model.target.modelled]
-    return count_in_memory(rows, chances, costs, by and segment), sample
+    predicted = probabilities(log_odds)[:, model.target.modelled]
+    return count_in_memory(rows, predicted, costs, by and segment), sample
 
 
 def batch_rows(run: Run) -> int | None:

@@ -7,24 +7,24 @@ from typing import Unpack
 import numpy as np
 
 from pilz.codegen.conditions import Scope
+from pilz.darkwing.aggregates.rule_counts import count_regions
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.out_of_sample import labelled_table, sampled
-from pilz.darkwing.regions import count_regions
-from pilz.evaluation.explanation import Explanation, Rule, TreeLine
+from pilz.evaluation.explanation import CountedRule, Explanation, TreeLine
 from pilz.evaluation.figures import training_basis
 from pilz.evaluation.intervals import share
-from pilz.learn.arrays import Ints
-from pilz.learn.pair_tables import pair_shares, pair_table
-from pilz.learn.protocol import Region, Rows
-from pilz.learn.strongest import strongest_rules
-from pilz.model.conditions import OneOf, Path, Step, Test
-from pilz.model.model import Model
+from pilz.inspection.pair_tables import pair_shares, pair_table
+from pilz.inspection.rules import strongest_rules
+from pilz.learn.sampler import Region, Rows
+from pilz.model.base import Ints
+from pilz.model.conditions import OneOf, Path, Predicate, Step
+from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
-from pilz.model.roles import Role
+from pilz.model.training.split import Role
 from pilz.model.trees import Ensemble, Split
 from pilz.model.words import Words
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.run import Run, started
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
 
 _SAMPLE_ROWS, _SEARCH_ROWS = 100_000, 10_000
 _PAIRS, _TABLES = 10, 3
@@ -50,7 +50,7 @@ def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> E
         return explained(run, run.model_to_judge(), rules)
 
 
-def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
+def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation:
     run.progress("Finding rules")
     ensembles = dict(zip(model.target.modelled, model.predictor.ensembles, strict=True))
     with run.connect(run.job.source) as engine:
@@ -58,7 +58,7 @@ def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
         sample = sampled(
             table, model, _SAMPLE_ROWS, is_training=run.is_training_source(run.job.source)
         )
-        rows, holdout_is_known = sample.rows, sample.by_roles and table.roles.has_holdout
+        rows, holdout_is_known = sample.rows, sample.by_split and table.split.has_holdout
         words = {
             label: Words(model.columns, e.derived, rows.values) for label, e in ensembles.items()
         }
@@ -66,15 +66,17 @@ def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
         each = -(-max(most_rules, 0) // len(ensembles))
         rules = [
             part
-            for label, own in ensembles.items()
-            for part in _strongest(label, own, few, each, words[label])
+            for label, ensemble in ensembles.items()
+            for part in _strongest(label, ensemble, few, each, words[label])
         ]
-        is_small = all(len(own.terms) == len(own.trees) <= 1 for own in ensembles.values())
+        is_small = all(
+            len(ensemble.terms) == len(ensemble.trees) <= 1 for ensemble in ensembles.values()
+        )
         nodes = [
             part
-            for label, own in ensembles.items()
-            for tree in own.trees * is_small
-            for part in _nodes(_Part(label, own, ()), tree)
+            for label, ensemble in ensembles.items()
+            for tree in ensemble.trees * is_small
+            for part in _nodes(_Part(label, ensemble, ()), tree)
         ]
         regions = [Region(), *(part.region for part in (*rules, *nodes))]
         everything, *counts = count_regions(
@@ -82,12 +84,12 @@ def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
         )
     pairs, by_name = pair_shares(model.predictor, few, _PAIRS), {c.name: c for c in model.columns}
     rarest = min(
-        (own for own in ensembles if (rows.label == own).any()),
-        key=lambda own: model.target.base_rates[own],
+        (label for label in ensembles if (rows.label == label).any()),
+        key=lambda label: model.target.base_rates[label],
     )
     counted = [
-        _rule(engine, model, part, words[part.label], own, everything)
-        for part, own in zip(rules, counts, strict=False)
+        _rule(engine, model, part, words[part.label], inside, everything)
+        for part, inside in zip(rules, counts, strict=False)
     ]
     return Explanation(
         model_id=model.id,
@@ -105,8 +107,8 @@ def explained(run: Run, model: Model, most_rules: int = 10) -> Explanation:
             for pair in pairs[:_TABLES]
         ],
         tree=[
-            _line(model, part, words[part.label], own)
-            for part, own in zip(nodes, counts[len(rules) :], strict=True)
+            _line(model, part, words[part.label], inside)
+            for part, inside in zip(nodes, counts[len(rules) :], strict=True)
         ],
     )
 
@@ -116,19 +118,25 @@ def _strongest(label: int, ensemble: Ensemble, rows: Rows, count: int, words: Wo
         return []
     found = strongest_rules(ensemble, rows.values, rows.label == label, rows.weight, count)
     # Rare values leave the rule itself, so that its words, its SQL and its counts agree.
-    rules = (tuple(_without_rare(test, words) for test in rule) for rule in found)
+    rules = (tuple(_without_rare(predicate, words) for predicate in rule) for rule in found)
     return [
         _Part(label, ensemble, (Step(condition=(rule,), holds=True),))
         for rule in rules
-        if all(test.missing or test.levels for test in rule if isinstance(test, OneOf))
+        if all(
+            predicate.missing or predicate.levels
+            for predicate in rule
+            if isinstance(predicate, OneOf)
+        )
     ]
 
 
-def _without_rare(test: Test, words: Words) -> Test:
-    if not isinstance(test, OneOf):
-        return test
-    levels = tuple(level for level in test.levels if words.is_common(test.feature, (level,)))
-    return test.model_copy(update={"levels": levels})
+def _without_rare(predicate: Predicate, words: Words) -> Predicate:
+    if not isinstance(predicate, OneOf):
+        return predicate
+    levels = tuple(
+        level for level in predicate.levels if words.is_common(predicate.feature, (level,))
+    )
+    return predicate.model_copy(update={"levels": levels})
 
 
 def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
@@ -142,12 +150,12 @@ def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
 
 
 def _rule(
-    engine: Engine, model: Model, part: _Part, words: Words, counts: Ints, everything: Ints
-) -> Rule:
+    engine: Engine, model: StoredModel, part: _Part, words: Words, counts: Ints, everything: Ints
+) -> CountedRule:
     condition, hits, rows = part.path[0].condition, int(counts[part.label]), int(counts.sum())
     plain = Scope.of_source(model.columns, engine.dialect)
     base = everything[part.label] / max(everything.sum(), 1)
-    return Rule(
+    return CountedRule(
         predicts=model.target.classes[part.label],
         words=words.condition(condition),
         sql=None if part.region.derived else engine.sql(plain.condition(condition)),
@@ -158,18 +166,18 @@ def _rule(
     )
 
 
-def _line(model: Model, part: _Part, words: Words, counts: Ints) -> TreeLine:
-    step, ensemble, chance = part.path[-1], part.ensemble, None
+def _line(model: StoredModel, part: _Part, words: Words, counts: Ints) -> TreeLine:
+    step, ensemble, probability = part.path[-1], part.ensemble, None
     if part.points is not None and model.target.is_binary:
         log_odds = np.array([[ensemble.intercept + ensemble.slope * part.points]])
-        chance = float(probabilities(log_odds)[0, 1])
+        probability = float(probabilities(log_odds)[0, 1])
     hits, rows = int(counts[part.label]), int(counts.sum())
     return TreeLine(
         model.target.classes[part.label],
         len(part.path) - 1,
         f"if {words.condition(step.condition)}" if step.holds else "otherwise",
         part.points is not None,
-        chance,
+        probability,
         rows,
         share(hits, rows - hits),
     )

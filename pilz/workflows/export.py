@@ -12,17 +12,17 @@ from pilz.codegen.export import Form, exported
 from pilz.codegen.nodes import cast, select_from
 from pilz.codegen.user_sql import UserSql, table_named
 from pilz.darkwing.adapters import dialect_of
-from pilz.darkwing.files import location_of, matching_files
-from pilz.darkwing.matching import adapted
-from pilz.darkwing.parquet import parquet_table, read_parquet
 from pilz.darkwing.relation import database_rows, filtered
+from pilz.darkwing.sources.files import location_of, matching_files
+from pilz.darkwing.sources.parquet import parquet_table, read_parquet
+from pilz.darkwing.sources.schema_matching import adapted
 from pilz.errors import JobError
 from pilz.model.columns import Kind
-from pilz.model.model import Model
-from pilz.workflows.deciding import scoring_of
-from pilz.workflows.guard import guard_written
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.run import Run, started
+from pilz.model.model import StoredModel
+from pilz.workflows.scoring.decision import scoring_of
+from pilz.workflows.session.guard import guard_written
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ def export(
     with started(job, options) as run:
         guard_written(run.job, {"--out": out})
         source, model = run.job.scoring_source, run.model()
-        own = dialect_of(source, run.data)
-        into = dialect_named(dialect) if dialect else own
-        sql = UserSql(own, source.as_of, into)
+        native = dialect_of(source, run.data)
+        into = dialect_named(dialect) if dialect else native
+        sql = UserSql(native, source.as_of, into)
         rows = (
             select_from(table_named(table, "--from", into))
             if table
@@ -74,7 +74,7 @@ def export(
         return Exported(model.id, into.name, text)
 
 
-def _rows(run: Run, model: Model, sql: UserSql, into: Dialect) -> exp.Select:
+def _rows(run: Run, model: StoredModel, sql: UserSql, into: Dialect) -> exp.Select:
     source, section = run.job.scoring_source, run.job.scoring_section
     if not source.is_file:
         return filtered(database_rows(source, section, sql), source, section, sql)

@@ -8,11 +8,11 @@ from typing import Any, Unpack
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import JobError
 from pilz.evaluation.metrics import log_loss_of
-from pilz.model.file import load_model
-from pilz.model.model import Model
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.recording import store_of
-from pilz.workflows.run import started
+from pilz.model.format.file import load_model
+from pilz.model.model import StoredModel
+from pilz.workflows.scoring.recording import store_of
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import started
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def models(job: JobOrData, *, use: str | None = None, **options: Unpack[Options]
         if use:
             history.publish(history.load(use))
 
-        def readable(file: Path) -> Model | None:
+        def readable(file: Path) -> StoredModel | None:
             try:
                 return load_model(file)
             except JobError as error:
@@ -74,7 +74,7 @@ def models(job: JobOrData, *, use: str | None = None, **options: Unpack[Options]
         return Models(current.id if current else None, run.job.model_id, kept, damaged)
 
 
-def _kept(model: Model, file: Path) -> Kept:
+def _kept(model: StoredModel, file: Path) -> Kept:
     training, saved = model.training, datetime.fromtimestamp(int(file.stat().st_mtime), UTC)
     parent = model.tuning.parent if model.tuning else None
     loss = log_loss_of(training.held_out)

@@ -8,20 +8,20 @@ from typing import Any
 
 from pilz.atomic import write_text
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.keys import is_key
 from pilz.darkwing.relation import Relation
+from pilz.darkwing.sources.keys import is_key
 from pilz.errors import JobError, listing
-from pilz.learn.screening import Reason
+from pilz.inspection.screening import Reason
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
 from pilz.settings.load import Overrides, parse_overrides
 from pilz.settings.source import storage_of
 from pilz.settings.train import Train
-from pilz.workflows.guard import guard_written
-from pilz.workflows.job_text import Findings, job_text, without_secret
-from pilz.workflows.options import Options
-from pilz.workflows.preparing import labels_of, prepared
-from pilz.workflows.run import Run, started
+from pilz.workflows.session.guard import guard_written
+from pilz.workflows.session.options import Options
+from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.job_text import Findings, job_text, without_secret
+from pilz.workflows.training.sample import labels_of, prepared
 
 _SAMPLE_ROWS = 20_000
 
@@ -86,21 +86,25 @@ def _only_table(job: dict[str, Any], changes: dict[str, Any]) -> str:
 def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
     job = run.job
     run.progress("Looking at the source")
-    (relation, census), target = labels_of(job, engine), job.target
-    if target.positive is None and len(census.labels) == 2 and not census.find(True):
-        rarer = min(census.labels.values(), key=lambda label: (label.rows, label.name))
+    (relation, label_counts), target = labels_of(job, engine), job.target
+    if target.positive is None and len(label_counts.labels) == 2 and not label_counts.find(True):
+        rarer = min(label_counts.labels.values(), key=lambda label: (label.rows, label.name))
         target = target.model_copy(update={"positive": rarer.name})
     sampling = Train(pool_rows=_SAMPLE_ROWS, refills=0)
     start = prepared(
-        job.model_copy(update={"target": target, "train": sampling}), engine, relation, census, 0
+        job.model_copy(update={"target": target, "train": sampling}),
+        engine,
+        relation,
+        label_counts,
+        0,
     )
     screened, classes, left_out = start.screened, start.table.classes, start.left_out
     names = [relation.field(name, "--key").name for name in job.source.key]
     names = names or _found_key(engine, relation, screened.left_out)
     findings = Findings(
-        target=census.column.name,
+        target=label_counts.column.name,
         classes={label.name: label.rows for label in classes.labels},
-        unlabelled=census.unlabelled,
+        unlabelled=label_counts.unlabelled,
         key=names,
         features={column.name: column.kind.value for column in screened.usable},
         left_out={name: reason for name, reason in left_out.items() if name not in names},

@@ -7,27 +7,27 @@ from typing import Unpack
 from sqlglot import exp
 
 from pilz.codegen.nodes import name, not_null, select_from
-from pilz.darkwing.batches import count_batch, has_key_in, probability_bins
-from pilz.darkwing.binning import feature_bins, log_odds_bins
-from pilz.darkwing.checks import count_rows
+from pilz.darkwing.aggregates.batches import count_batch, has_key_in, probability_bins
+from pilz.darkwing.aggregates.checks import count_rows
+from pilz.darkwing.aggregates.feature_histograms import feature_bins, log_odds_bins
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.labels import classes_of, take_census
-from pilz.darkwing.matching import adapted
 from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sampled, with_sketch
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
+from pilz.darkwing.sources.labels import classes_of, count_labels
+from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.stores.base import Store, in_batch
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import DataError, JobError, listing
 from pilz.evaluation.counts import Counts
-from pilz.evaluation.drift import Shift, probability_histogram
-from pilz.evaluation.monitoring import Monitoring, label_checks, shifts
-from pilz.model.model import Model
+from pilz.evaluation.monitoring.drift import Shift, probability_histogram
+from pilz.evaluation.monitoring.findings import Monitoring, label_checks, shifts
+from pilz.model.model import StoredModel
 from pilz.settings.source import Source
-from pilz.workflows.deciding import costs_of
 from pilz.workflows.evaluate import counted
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.recording import store_of
-from pilz.workflows.run import Run, started
+from pilz.workflows.scoring.decision import costs_of
+from pilz.workflows.scoring.recording import store_of
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
 
 
 def monitor(
@@ -59,7 +59,7 @@ def monitor(
             return _source_now(run, engine, model, relation)
 
 
-def _source_now(run: Run, engine: Engine, model: Model, relation: Relation) -> Monitoring:
+def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation) -> Monitoring:
     job, source, section = run.job, run.job.scoring_source, run.job.scoring_section
     run.progress("Counting features")
     relation = adapted(engine, relation, model.inputs, section)
@@ -80,20 +80,20 @@ def _source_now(run: Run, engine: Engine, model: Model, relation: Relation) -> M
     )
 
 
-def _has_labels(engine: Engine, relation: Relation, model: Model) -> bool:
+def _has_labels(engine: Engine, relation: Relation, model: StoredModel) -> bool:
     if not (target := relation.find(model.target.column)):
         return False
     labelled = select_from(relation.select.subquery("pilz_rows")).where(not_null(name(target.name)))
     return count_rows(engine, Relation(labelled.limit(1), ())) > 0
 
 
-def _past_batch(run: Run, store: Store, entry: Entry, model: Model) -> Monitoring:
+def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Monitoring:
     """By the model that scored it, and as its rows were then."""
     stored = store.rows()
     if stored is None or entry.as_of is None or not entry.rows:
         raise DataError(f"{store.name} holds no rows of the batch {entry.as_of}.")
     scores = stored.where(in_batch(entry.as_of))
-    then = [probability_histogram(tally) for tally in model.training.held_out]
+    then = [probability_histogram(histogram) for histogram in model.training.held_out]
     now = probability_bins(store.writer, scores, model, then)
     if not sum(now[0]):
         raise DataError(f"{store.name} no longer holds the batch {entry.as_of}.")
@@ -107,7 +107,9 @@ def _past_batch(run: Run, store: Store, entry: Entry, model: Model) -> Monitorin
     return _findings(run, model, entry.rows, json.loads(entry.bins or "{}"), shifted, counts)
 
 
-def _arrived_labels(run: Run, store: Store, model: Model, scores: exp.Select) -> Counts | None:
+def _arrived_labels(
+    run: Run, store: Store, model: StoredModel, scores: exp.Select
+) -> Counts | None:
     """From evaluate.source if the job has one, else the scoring or the training source."""
     job, key = run.job, run.job.scoring_source.key
     scored = job.scoring_source
@@ -130,7 +132,7 @@ def _arrived_labels(run: Run, store: Store, model: Model, scores: exp.Select) ->
                     return counts
             except UnknownRowsError:
                 return None
-            classes = classes_of(take_census(engine, relation, model.target.column), model.target)
+            classes = classes_of(count_labels(engine, relation, model.target.column), model.target)
             costs = costs_of(job.decision, user_sql_of(source, engine.dialect))
             counts = count_batch(engine, scores, model, (relation, classes), key, costs)
             if not counts.lines.is_empty():
@@ -139,7 +141,7 @@ def _arrived_labels(run: Run, store: Store, model: Model, scores: exp.Select) ->
 
 
 def _if_trained_on(
-    run: Run, engine: Engine, model: Model, source: Source, section: str, scores: exp.Select
+    run: Run, engine: Engine, model: StoredModel, source: Source, section: str, scores: exp.Select
 ) -> Counts | None:
     """A stored score of a training row would flatter the model, so such a batch is scored anew."""
     in_batch = has_key_in(engine, scores, run.job.scoring_source.key)
@@ -152,7 +154,7 @@ def _if_trained_on(
 
 def _findings(
     run: Run,
-    model: Model,
+    model: StoredModel,
     rows: int,
     bins: dict[str, list[int]],
     scores: list[Shift],
@@ -165,7 +167,7 @@ def _findings(
         target=model.target.column,
         as_of=run.job.scoring_source.as_of,
         rows=rows,
-        features=shifts(model, run.job, {c: (histograms[c], own) for c, own in bins.items()}),
+        features=shifts(model, run.job, {c: (histograms[c], binned) for c, binned in bins.items()}),
         scores=scores,
         labelled_rows=round(labelled),
         checks=label_checks(model, run.job, counts, rows) if counts else [],

@@ -10,9 +10,9 @@ from pilz.evaluation.summary import summary_of
 from pilz.reporting.page import report_html
 from pilz.workflows.evaluate import evaluated
 from pilz.workflows.explain import explained
-from pilz.workflows.guard import guard_written
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.run import started
+from pilz.workflows.session.guard import guard_written
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import started
 
 
 @dataclass(frozen=True)

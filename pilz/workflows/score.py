@@ -8,23 +8,23 @@ from typing import Any, Unpack
 import polars as pl
 from sqlglot import exp
 
-from pilz.codegen.limits import check_names
+from pilz.codegen.export import check_names
 from pilz.codegen.nodes import name
 from pilz.codegen.scoring import Scoring, scoring_select
-from pilz.darkwing.binning import feature_bins
-from pilz.darkwing.checks import Checked, check_rows
+from pilz.darkwing.aggregates.checks import Checked, check_rows
+from pilz.darkwing.aggregates.feature_histograms import feature_bins
+from pilz.darkwing.aggregates.totals import Totals, totals_of
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.matching import adapted
 from pilz.darkwing.relation import Relation, readable, user_sql_of
+from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
-from pilz.darkwing.totals import Totals, totals_of
 from pilz.errors import DataError
-from pilz.evaluation.thresholds import check_capacity, rule_of
-from pilz.workflows.deciding import scoring_of
-from pilz.workflows.modes import added_columns, earlier_scores, run_columns
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.recording import Recording, now, recorded, store_of
-from pilz.workflows.run import Run, started
+from pilz.evaluation.decision.thresholds import check_capacity, rule_of
+from pilz.workflows.scoring.decision import scoring_of
+from pilz.workflows.scoring.modes import added_columns, earlier_scores, run_columns
+from pilz.workflows.scoring.recording import Recording, now, recorded, store_of
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
 
 _KEY_BYTES = 70
 """What an engine holds of each row, to find repeated keys and unchanged rows."""

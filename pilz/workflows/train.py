@@ -6,15 +6,15 @@ from typing import Unpack
 
 from pilz.darkwing.out_of_sample import with_sketch
 from pilz.errors import JobError
-from pilz.learn.screening import Reason
-from pilz.learn.tuning import shifted
-from pilz.model import model as stored
-from pilz.model.file import refuse_foreign
-from pilz.workflows.contest import contest
-from pilz.workflows.fitting import fit_model
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.run import Run, started
-from pilz.workflows.trained import Model
+from pilz.inspection.screening import Reason
+from pilz.model.format.file import refuse_foreign
+from pilz.model.model import StoredModel
+from pilz.workflows.model import Model
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.challenger import challenge
+from pilz.workflows.training.fitting import fit_model
+from pilz.workflows.training.tuning import shifted
 
 _SURPRISES = (Reason.NUMBERS_AS_TEXT, Reason.LEAK, Reason.PERSONAL, Reason.FREE_TEXT)
 
@@ -38,12 +38,12 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         refuse_foreign(path)
         with nullcontext() if if_better else suppress(JobError):  # training replaces a damaged one
             current = run.history.load()
-    rival = with_sketch(current, run.job.source, run.connect) if current and if_better else None
+    champion = with_sketch(current, run.job.source, run.connect) if current and if_better else None
     with run.connect(run.job.source) as engine:
         model, table = fit_model(run, engine, keep_leaks=keep_leaks)
-        if rival:
+        if champion:
             run.progress("Comparing with the current model")
-            comparison = contest(rival, model, table)
+            comparison = challenge(champion, model, table)
     if current and comparison and not comparison.replaced:
         model = current
     elif path:
@@ -53,7 +53,7 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
     return Model(model, path, run.traffic.scans, run.traffic.rows_fetched, comparison)
 
 
-def _at_stated_rate(run: Run, model: stored.Model, current: stored.Model | None) -> stored.Model:
+def _at_stated_rate(run: Run, model: StoredModel, current: StoredModel | None) -> StoredModel:
     """A rate from `tune --base-rate` is a fact about the table, so it holds for the next model."""
     tuning = current and current.tuning
     if not (current and tuning and tuning.stated_rate and current.target.is_like(model.target)):
@@ -63,7 +63,7 @@ def _at_stated_rate(run: Run, model: stored.Model, current: stored.Model | None)
     return shifted(model, current.target.base_rates[positive])
 
 
-def _warn_of_surprises(model: stored.Model) -> None:
+def _warn_of_surprises(model: StoredModel) -> None:
     """What the command line prints, and a script would otherwise never see."""
     training = model.training
     for name in training.likely_leaks:

@@ -7,11 +7,11 @@ import numpy as np
 
 from pilz.darkwing.out_of_sample import labelled_table, sampled
 from pilz.errors import DataError, JobError
-from pilz.learn.tuning import recalibrated, shifted
-from pilz.model import model as stored
-from pilz.workflows.options import JobOrData, Options
-from pilz.workflows.run import Run, started
-from pilz.workflows.trained import Model
+from pilz.model.model import StoredModel
+from pilz.workflows.model import Model
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.tuning import recalibrated, shifted
 
 _ROWS = 300_000
 _FEWEST_ROWS = 10
@@ -50,7 +50,7 @@ def tune(
         return Model(tuned, path, run.traffic.scans, run.traffic.rows_fetched)
 
 
-def _refitted(run: Run, model: stored.Model) -> stored.Model:
+def _refitted(run: Run, model: StoredModel) -> StoredModel:
     source = run.job.evaluation_source
     if run.job.evaluate.source is None and source.storage != "frame":
         raise JobError(
@@ -67,5 +67,5 @@ def _refitted(run: Run, model: stored.Model) -> stored.Model:
             f"Of the rows that the model never saw, the rarer class has only {rarer}. Tuning "
             f"needs {_FEWEST_ROWS}, and gains little with under a hundred."
         )
-    log_odds = model.log_odds_by_fold(rows.values, sample.unseen_by[sample.usable])
+    log_odds = model.log_odds_by_fold(rows.values, sample.held_out_by[sample.usable])
     return recalibrated(model, rows, log_odds)

@@ -6,8 +6,8 @@ import pytest
 
 import pilz
 from pilz.cli.texts import TEXTS
-from pilz.evaluation.thresholds import threshold_for
-from pilz.model.tally import Tally
+from pilz.evaluation.decision.thresholds import threshold_for
+from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.settings.decision import Decision
 from pilz.sklearn import PilzClassifier
 from tests.support import tables
@@ -177,7 +177,7 @@ def test_a_large_tables_copy_is_measured_on_its_holdout_or_refused(project):
 
 
 def test_a_table_larger_than_the_sample_is_counted_in_full(everywhere, churn_model, monkeypatch):
-    monkeypatch.setattr("pilz.darkwing.pool._SAMPLE_CELLS", 4000)
+    monkeypatch.setattr("pilz.darkwing.sampling.pool._SAMPLE_CELLS", 4000)
     fresh = tables.customers(3000, seed=5, first_id=50_000)
     found = pilz.evaluate(everywhere.write(fresh).job, model=churn_model, where="id > 0")
     assert found.log_loss == pytest.approx(
@@ -274,7 +274,7 @@ def test_a_floor_is_met_nine_times_in_ten(churn_model, rule, floor):
     rng, stored, found = np.random.default_rng(0), churn_model.stored, []
     for _ in range(300):
         training = stored.training.model_copy(
-            update={"validation": (Tally.of(*drawn(), np.ones(4000)),)}
+            update={"validation": (ScoreHistogram.of(*drawn(), np.ones(4000)),)}
         )
         try:
             threshold = threshold_for(

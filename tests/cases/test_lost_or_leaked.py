@@ -11,7 +11,7 @@ import pytest
 
 import pilz
 from pilz.cli.texts import TEXTS
-from pilz.workflows import fitting
+from pilz.workflows.training import fitting
 from tests.support import servers, tables
 from tests.support.jobs import command
 

@@ -77,7 +77,7 @@ def test_a_rules_sql_picks_the_rows_that_it_counts():
 
 
 def test_a_category_of_more_levels_than_are_listed_does_no_harm(monkeypatch):
-    monkeypatch.setattr("pilz.learn.grades.MOST_KEYS", 1000)
+    monkeypatch.setattr("pilz.learn.encoding.target_encoding.MOST_KEYS", 1000)
     rng = np.random.default_rng(0)
     x, level = rng.normal(size=(60_000, 4)), rng.integers(4000, size=60_000)
     y = tables.labels(x.sum(axis=1) / 2 + rng.normal(0, 0.7, 4000)[level] - 3)

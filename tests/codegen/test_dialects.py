@@ -81,7 +81,7 @@ def test_decisions_and_reasons(executing, churn_model):
         churn_model.stored.predictor.ensembles[0], churn_model.stored.values(frame)
     )
     for row, reasons in enumerate(found.select("reason_1", "reason_2").rows()):
-        largest = sorted((own[row] for own in points.values() if own[row] > 0), reverse=True)[:2]
+        largest = sorted((each[row] for each in points.values() if each[row] > 0), reverse=True)[:2]
         assert [points[name][row] for name in reasons if name] == largest
 
 

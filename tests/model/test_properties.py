@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import pilz
-from pilz.model.batch import Batch
 from pilz.model.conditions import condition_holds, path_holds
 from pilz.model.contributions import baseline, by_column, contributions
+from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.trees import Split
 from tests.support.jobs import assert_same_scores, in_duckdb
 
@@ -86,15 +86,15 @@ def test_generated_models_keep_every_invariant(tmp_path, example):
     assert pilz.load(tmp_path / "model.json").stored.model_dump() == model.stored.model_dump()
     values = model.stored.values(frame)
     for ensemble in model.stored.predictor.ensembles:
-        batch = Batch(values, ensemble.derived)
+        arrays = FeatureArrays(values, ensemble.derived)
         for tree in ensemble.trees:
-            assert (sum(path_holds(path, batch) for path, _ in tree.leaves()) == 1).all()
+            assert (sum(path_holds(path, arrays) for path, _ in tree.leaves()) == 1).all()
             for split in splits(tree):
                 assert not (
-                    condition_holds(split.left_when, batch)
-                    & condition_holds(split.right_when, batch)
+                    condition_holds(split.left_when, arrays)
+                    & condition_holds(split.right_when, arrays)
                 ).any()
         shares = contributions(ensemble, values)
         assert (baseline(ensemble) + sum(shares.values()) == ensemble.points(values)).all()
         for column, terms in by_column(ensemble).items():
-            assert (sum(term.points(batch) for term in terms) == shares[column]).all()
+            assert (sum(term.points(arrays) for term in terms) == shares[column]).all()

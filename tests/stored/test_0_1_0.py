@@ -45,7 +45,7 @@ def test_an_edited_model_is_still_refused():
 def test_the_history_is_listed_rolled_back_and_added_to(ids):
     kept = {file: file.read_bytes() for file in Path("binary.model.history").iterdir()}
     listed = pilz.models("binary.yaml", use=ids["tuned_on_rows"])
-    assert [own.model_id for own in listed.models] == [ids[name] for name in MODELS[:3]]
+    assert [each.model_id for each in listed.models] == [ids[name] for name in MODELS[:3]]
     assert listed.current == ids["tuned_on_rows"] == listed.models[2].tuned_from
     pilz.models("binary.yaml", use=ids["binary"])
     comparison = pilz.train("binary.yaml", if_better=True, train={"n_trees": 1}).comparison

@@ -85,7 +85,12 @@ def postgres(*settings):
             "unix_socket_directories=",
             f"timezone={ZONE}",
         ]
-        command = [program("postgres"), "-D", "data", *(f"--{own}" for own in (*fixed, *settings))]
+        command = [
+            program("postgres"),
+            "-D",
+            "data",
+            *(f"--{each}" for each in (*fixed, *settings)),
+        ]
         with _serving(command, port, folder, signal.SIGQUIT, **user):
             ready = [program("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port)]
             while subprocess.run(ready).returncode == 1:  # listening, but still starting
@@ -98,15 +103,15 @@ def mariadb():
     """Yields its port."""
     port = free_port()
     with tempfile.TemporaryDirectory() as name:
-        own = ["--no-defaults", f"--datadir={name}/data", *["--user=root"] * _IS_ROOT]
-        subprocess.run([program("mariadb-install-db"), *own], check=True, capture_output=True)
+        each = ["--no-defaults", f"--datadir={name}/data", *["--user=root"] * _IS_ROOT]
+        subprocess.run([program("mariadb-install-db"), *each], check=True, capture_output=True)
         network = [
             f"--port={port}",
             "--bind-address=127.0.0.1",
             f"--socket={name}/socket",
             "--skip-grant-tables",
         ]
-        with _serving([program("mariadbd"), *own, *network], port, Path(name)):
+        with _serving([program("mariadbd"), *each, *network], port, Path(name)):
             yield port
 
 

@@ -61,7 +61,7 @@ def campaign(rows=30_000, seed=0):
         f"c{i}": rng.integers(size, size=rows)
         for i, size in enumerate([12, 3, 4, 2, 3, 12, 31, 300])
     }
-    z = [(own - 100) / 70 for own in numbers.values()]
+    z = [(each - 100) / 70 for each in numbers.values()]
     table = rng.normal(0, 0.8, (12, 31))
     log_odds = (
         -3
@@ -71,7 +71,7 @@ def campaign(rows=30_000, seed=0):
     )
     log_odds += table[codes["c5"], codes["c6"]] + rng.normal(0, 0.5, 300)[codes["c7"]]
     log_odds += 1.5 * ((z[4] > 0) ^ (z[5] > 0)) * codes["c3"] - 0.5 * z[0] * (codes["c0"] % 3)
-    texts = {name: np.char.add("level", own.astype(str)) for name, own in codes.items()}
+    texts = {name: np.char.add("level", each.astype(str)) for name, each in codes.items()}
     return pl.DataFrame(
         {"id": np.arange(rows), **numbers, **texts, "label": labels(log_odds, seed)}
     )

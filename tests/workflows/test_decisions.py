@@ -104,7 +104,8 @@ def test_intervals_cover_the_truth_about_as_often_as_they_say(churn_model):
     truth = precision(100_000, 1).value
     assert (
         sum(
-            own.low <= truth <= own.high for own in (precision(600, seed) for seed in range(10, 30))
+            each.low <= truth <= each.high
+            for each in (precision(600, seed) for seed in range(10, 30))
         )
         >= 17
     )

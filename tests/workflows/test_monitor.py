@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import pilz
-from pilz.evaluation.drift import shift_of
-from pilz.model.profile import Histogram
+from pilz.evaluation.monitoring.drift import shift_of
+from pilz.model.training.profile import Distribution
 from tests.support import tables
 
 COSTS = {"cost": {"false_positive": 1, "false_negative": 3}}
@@ -45,7 +45,7 @@ def test_an_ignored_column_does_not_alert(churn_model):
 
 def test_an_empty_bin_gives_a_finite_figure():
     shift = shift_of(
-        "x", Histogram(cuts=(1.0,), shares=(1, 0, 0, 0)), 1000, np.array([0.0, 500, 0, 0]), 0.1
+        "x", Distribution(cuts=(1.0,), shares=(1, 0, 0, 0)), 1000, np.array([0.0, 500, 0, 0]), 0.1
     )
     assert math.isfinite(shift.psi) and shift.alert
 

@@ -6,9 +6,9 @@ from pilz.cli.output import figure, table
 from pilz.cli.texts.learning import metrics
 from pilz.evaluation import sentences
 from pilz.evaluation.curves import CurvePoint
+from pilz.evaluation.decision.operating_point import Outcome
 from pilz.evaluation.explanation import Explanation, TreeLine
 from pilz.evaluation.figures import ClassFigures, Evaluation
-from pilz.evaluation.operating import Outcome
 from pilz.evaluation.sentences import money, percent, percent_range
 
 _RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -25,10 +25,10 @@ def evaluation(result: Evaluation) -> Iterator[str]:
     if result.is_binary:
         yield from _curves(result.classes[0])
     if result.confusion:
-        names = [own.name for own in result.classes]
+        names = [figures.name for figures in result.classes]
         lines = [
-            [name, *(f"{n:,}" for n in own)]
-            for name, own in zip(names, result.confusion, strict=True)
+            [name, *(f"{n:,}" for n in line)]
+            for name, line in zip(names, result.confusion, strict=True)
         ]
         yield from ("", "Confusion matrix:", *table([["True \\ predicted", *names], *lines]))
     if result.segments:
@@ -46,20 +46,20 @@ def _confusion(outcome: Outcome) -> Iterator[str]:
         yield f"  The mistakes among these cost {money(outcome.cost)}."
 
 
-def _curves(own: ClassFigures) -> Iterator[str]:
+def _curves(figures: ClassFigures) -> Iterator[str]:
     head = ["Threshold", "Flagged", "Precision", "Recall", "False positive rate"]
     points = [
         [
             f"{p.threshold:.3g}",
             *map(percent, (p.flagged_share, p.precision, p.recall, p.false_positive_rate)),
         ]
-        for p in _at_recalls(own.curve)
+        for p in _at_recalls(figures.curve)
     ]
     yield from ("", "Precision-recall and ROC curves (in full with --json):")
     yield from table([head, *points], text_columns=0)
     bins = [
         [f"{b.rows:,.0f}", percent(b.mean_probability), percent_range(b.rate)]
-        for b in own.reliability
+        for b in figures.reliability
     ]
     yield from (
         "",
@@ -68,7 +68,7 @@ def _curves(own: ClassFigures) -> Iterator[str]:
     )
     lifts = [
         [percent(x.top_share), percent(x.precision), percent(x.recall), f"{x.lift:.1f}"]
-        for x in own.lift
+        for x in figures.lift
     ]
     yield from (
         "",
@@ -92,10 +92,10 @@ def _segments(result: Evaluation) -> list[list[str]]:
             row = [value if result.is_binary else f"{value}: {name}", f"{m.rows:,}"]
             row += [percent(m.base_rate), percent(m.mean_probability)]
             row += [figure(m.average_precision, 3), figure(m.roc_auc, 3)]
-            if own := segment.outcome:
+            if outcome := segment.outcome:
                 row += [
-                    percent(own.flagged_share),
-                    *(percent(e.value if e else None) for e in (own.precision, own.recall)),
+                    percent(outcome.flagged_share),
+                    *(percent(e.value if e else None) for e in (outcome.precision, outcome.recall)),
                 ]
             rows.append(row)
     return rows
@@ -134,8 +134,10 @@ def _branch(line: TreeLine) -> Iterator[str]:
     first, *more = line.words.split("; or ")
     yield from (indent + words for words in (first, *(f"or {words}" for words in more)))
     if line.is_leaf:
-        chance = f"probability {line.probability:.3g}; " if line.probability is not None else ""
+        probability = (
+            f"probability {line.probability:.3g}; " if line.probability is not None else ""
+        )
         yield (
-            f"{indent}|   {chance}{percent(line.rate.value if line.rate else None)} of "
+            f"{indent}|   {probability}{percent(line.rate.value if line.rate else None)} of "
             f"{line.rows:,} rows"
         )

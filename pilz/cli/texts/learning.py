@@ -12,7 +12,7 @@ from pilz.evaluation.sentences import percent
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
     from pilz.workflows.init import Initialised
-    from pilz.workflows.trained import Model
+    from pilz.workflows.model import Model
 
 _TOP_FEATURES = 6
 
@@ -40,14 +40,14 @@ def initialised(result: Initialised) -> Iterator[str]:
 
 def trained(model: Model) -> Iterator[str]:
     summary = model.summary
-    if contest := model.comparison:
-        verdict = "replaces" if contest.replaced else "does not beat"
+    if comparison := model.comparison:
+        verdict = "replaces" if comparison.replaced else "does not beat"
         yield (
-            f"The new model {contest.new_id} {verdict} {contest.current_id}: log loss "
-            f"{contest.new_log_loss:.5f} against {contest.current_log_loss:.5f}, on "
-            f"{contest.rows:,} rows that neither saw."
+            f"The new model {comparison.new_id} {verdict} {comparison.current_id}: log loss "
+            f"{comparison.new_log_loss:.5f} against {comparison.current_log_loss:.5f}, on "
+            f"{comparison.rows:,} rows that neither saw."
         )
-        if not contest.replaced:
+        if not comparison.replaced:
             yield f"Kept {model.path}"
             return
     yield (
@@ -111,23 +111,23 @@ def metrics(target: str, classes: Mapping[str, Metrics], log_loss: float) -> Ite
         yield from table([head, *lines])
         yield f"  Log loss {figure(log_loss)}"
         return
-    [(name, own)] = classes.items()
+    [(name, measured)] = classes.items()
     times = (
-        f"{own.average_precision / own.base_rate:.1f} times the base rate"
-        if own.average_precision
+        f"{measured.average_precision / measured.base_rate:.1f} times the base rate"
+        if measured.average_precision
         else ""
     )
     lines = [
         [
             "Base rate",
-            f"{own.base_rate:.4g}",
-            f"{target} is {name}; {own.positives:,} such rows measured",
+            f"{measured.base_rate:.4g}",
+            f"{target} is {name}; {measured.positives:,} such rows measured",
         ],
-        ["Mean probability", f"{own.mean_probability:.4g}", ""],
-        ["Average precision", figure(own.average_precision), times],
-        ["ROC AUC", figure(own.roc_auc), ""],
+        ["Mean probability", f"{measured.mean_probability:.4g}", ""],
+        ["Average precision", figure(measured.average_precision), times],
+        ["ROC AUC", figure(measured.roc_auc), ""],
         ["Log loss", f"{log_loss:.4g}", ""],
-        ["Brier score", f"{own.brier:.4g}", ""],
+        ["Brier score", f"{measured.brier:.4g}", ""],
     ]
     yield from table(lines, text_columns=3)
 

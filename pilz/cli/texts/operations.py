@@ -9,7 +9,7 @@ from pilz.cli.output import table
 from pilz.evaluation.sentences import binding, money, percent
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
-    from pilz.evaluation.monitoring import Monitoring
+    from pilz.evaluation.monitoring.findings import Monitoring
     from pilz.workflows.history import Models, Runs
     from pilz.workflows.score import Scored
 

@@ -1,7 +1,18 @@
 """The dialects that Pilz writes."""
 
-from pilz.codegen.dialects import executed, rendered
 from pilz.codegen.dialects.base import Dialect
+from pilz.codegen.dialects.bigquery import BigQuery
+from pilz.codegen.dialects.clickhouse import ClickHouse
+from pilz.codegen.dialects.databricks import Databricks
+from pilz.codegen.dialects.duckdb import DuckDB
+from pilz.codegen.dialects.mysql import MySQL
+from pilz.codegen.dialects.postgres import Postgres
+from pilz.codegen.dialects.redshift import Redshift
+from pilz.codegen.dialects.snowflake import Snowflake
+from pilz.codegen.dialects.spark import Spark
+from pilz.codegen.dialects.sqlite import SQLite
+from pilz.codegen.dialects.trino import Trino
+from pilz.codegen.dialects.tsql import TSql
 from pilz.errors import JobError, did_you_mean
 
 __all__ = ["DIALECTS", "Dialect", "dialect_named"]
@@ -9,18 +20,18 @@ __all__ = ["DIALECTS", "Dialect", "dialect_named"]
 DIALECTS: dict[str, Dialect] = {
     dialect.name: dialect
     for dialect in (
-        executed.DuckDB(),
-        executed.Postgres(),
-        executed.Spark(),
-        executed.SQLite(),
-        executed.MySQL(),
-        executed.ClickHouse(),
-        rendered.Snowflake(),
-        rendered.BigQuery(),
-        rendered.Redshift(),
-        rendered.Databricks(),
-        rendered.Trino(),
-        rendered.TSql(),
+        DuckDB(),
+        Postgres(),
+        Spark(),
+        SQLite(),
+        MySQL(),
+        ClickHouse(),
+        Snowflake(),
+        BigQuery(),
+        Redshift(),
+        Databricks(),
+        Trino(),
+        TSql(),
     )
 }
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.nodes import Sql, cast
+from pilz.codegen.nodes import Sql, call, case, cast
 from pilz.model.columns import ZERO_FRACTION, Kind
+
+END_OF_TEXT = "|"
+"""Put after text on engines whose `=` ignores trailing spaces under every collation."""
 
 
 @dataclass(frozen=True)
@@ -106,3 +109,11 @@ def trimmed_fraction(value: Sql) -> Sql:
     without_zeros = nodes.call("RTRIM", value.copy(), nodes.text("0"))
     is_whole = exp.Like(this=without_zeros.copy(), expression=nodes.text("%."))
     return nodes.case([(is_whole, nodes.call("RTRIM", without_zeros, nodes.text(".")))], value)
+
+
+class WithIsNan(Dialect):
+    """For an engine that tests for NaN by a function."""
+
+    def number(self, column: Sql) -> Sql:
+        value = cast(column, "DOUBLE")
+        return case([(call("IS_NAN", value.copy()), exp.Null())], value)

@@ -13,14 +13,14 @@ from sqlglot import exp
 from pilz.atomic import writing
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, apply, call, cast, name, text, whole
-from pilz.codegen.steps import Steps
-from pilz.darkwing.checks import count_rows
-from pilz.darkwing.csv_reader import encoding_remedy
+from pilz.codegen.pipeline import Pipeline
+from pilz.darkwing.aggregates.checks import count_rows
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
-from pilz.darkwing.files import file_relation, written_parquet
-from pilz.darkwing.frames import scannable
+from pilz.darkwing.local_files import scratch_folder
 from pilz.darkwing.relation import Field, Relation, filtered, user_sql_of
-from pilz.darkwing.scratch import scratch_folder
+from pilz.darkwing.sources.csv.reader import encoding_remedy
+from pilz.darkwing.sources.files import file_relation, written_parquet
+from pilz.darkwing.sources.frames import scannable
 from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.model.columns import Column, Kind
 from pilz.settings.base import is_path
@@ -167,7 +167,9 @@ class Adapter(Engine):
 
     def expect_streaming(self, relation: Relation, held_a_row: int = 0) -> None:
         """Left alone, DuckDB keeps every block that it reads, up to most of the memory."""
-        is_stored = relation.row_id and all(isinstance(own, exp.Column) for own in relation.row_id)
+        is_stored = relation.row_id and all(
+            isinstance(value, exp.Column) for value in relation.row_id
+        )
         if is_stored and self._connection is not self._data:
             threads = self.run("SELECT current_setting('threads')").item()
             held = held_a_row and held_a_row * count_rows(self, relation) // 10**6
@@ -192,7 +194,7 @@ class Adapter(Engine):
                 exp.Max(this=name(key[0])),
                 exp.Count(this=name(key[0])),
             ]
-            low, high, rows = self.scan(Steps(relation.select).grouped([], facts)).row(0)
+            low, high, rows = self.scan(Pipeline(relation.select).grouped([], facts)).row(0)
             if rows and high - low < min(8 * rows, 10**9):
                 return call("BIT_COUNT", call("BITSTRING_AGG", value, whole(low), whole(high)))
         return super().count_distinct(value, relation, key)
@@ -244,12 +246,12 @@ class Adapter(Engine):
         ).rows()
 
     def placed(self, table: exp.Table) -> exp.Table:
-        own = self._output_catalog.lower()
-        if table.catalog.lower() not in ("", own):
+        catalog = self._output_catalog.lower()
+        if table.catalog.lower() not in ("", catalog):
             raise JobError(
-                f"score.output.table is in {table.catalog!r}, but the database is {own!r}."
+                f"score.output.table is in {table.catalog!r}, but the database is {catalog!r}."
             )
-        schema = "" if table.db.lower() == own and not table.catalog else table.db
+        schema = "" if table.db.lower() == catalog and not table.catalog else table.db
         return exp.table_(table.name, schema or "main", self._output_catalog, quoted=True)
 
     def spool(self, select: exp.Select, folder: Path) -> exp.Select:

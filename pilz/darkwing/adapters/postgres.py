@@ -20,8 +20,8 @@ from sqlglot import exp
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, apply, call, cast, name, select_from, text, whole
 from pilz.darkwing.engine import DRAWS, Engine, OutputUse, Replacing, Traffic, busy
-from pilz.darkwing.files import copied_csv
 from pilz.darkwing.relation import Field
+from pilz.darkwing.sources.files import copied_csv
 from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.model.columns import Kind
 from pilz.settings.source import Source
@@ -162,10 +162,10 @@ class Adapter(Engine):
         return tuple(
             Field(
                 (result.fname(at) or b"").decode(),
-                own,
-                Kind.TEXT if is_enum else self.kind_of(own),
+                type_name,
+                Kind.TEXT if is_enum else self.kind_of(type_name),
             )
-            for at, (own, is_enum) in enumerate(types.iter_rows())
+            for at, (type_name, is_enum) in enumerate(types.iter_rows())
         )
 
     def tables(self) -> list[str]:

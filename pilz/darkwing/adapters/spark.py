@@ -25,9 +25,9 @@ from pilz.codegen import nodes
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, call, cast, whole
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
-from pilz.darkwing.files import written_parquet
-from pilz.darkwing.locks import file_lock
+from pilz.darkwing.local_files import file_lock
 from pilz.darkwing.relation import Field
+from pilz.darkwing.sources.files import written_parquet
 from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.model.columns import Kind
 from pilz.settings.source import Source
@@ -100,7 +100,9 @@ class Adapter(Engine):
     def describe(self, select: exp.Select) -> tuple[Field, ...]:
         with self.sending(select) as sql:
             types = self._session.sql(sql).dtypes
-        return tuple(Field(column, own, self.kind_of(own)) for column, own in types)
+        return tuple(
+            Field(column, type_name, self.kind_of(type_name)) for column, type_name in types
+        )
 
     def tables(self) -> list[str]:
         return self.run("SHOW TABLES")["tableName"].sort().to_list()
@@ -137,7 +139,9 @@ class Adapter(Engine):
         with self.sending(select, scans=True) as sql, self._cancelling():
             result = self._session.sql(sql)
             schema, rows = result.limit(0).toArrow().schema, result.toLocalIterator()
-            instants = [at for at, (_, own) in enumerate(result.dtypes) if own == "timestamp"]
+            instants = [
+                at for at, (_, type_name) in enumerate(result.dtypes) if type_name == "timestamp"
+            ]
             with pyarrow.parquet.ParquetWriter(file, schema) as spooled:
                 while batch := list(islice(rows, _SPOOL_ROWS)):
                     columns = [list(column) for column in zip(*batch, strict=True)]

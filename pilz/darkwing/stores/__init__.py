@@ -34,15 +34,17 @@ def opened_store(
         )
     opened = OutputUse(output, writable)
     with ExitStack() as stack:
-        own_engine = source.storage in ("server", "connection") and is_local
+        writes_locally = source.storage in ("server", "connection") and is_local
 
         @cache
         def reader() -> Engine:
-            return stack.enter_context(connect(source, None if own_engine else opened))
+            return stack.enter_context(connect(source, None if writes_locally else opened))
 
         @cache
         def writer() -> Engine:
-            return stack.enter_context(DuckDB(None, traffic, opened)) if own_engine else reader()
+            return (
+                stack.enter_context(DuckDB(None, traffic, opened)) if writes_locally else reader()
+            )
 
         if output.path:
             yield FileStore(reader, writer, output.path, source.timeout)

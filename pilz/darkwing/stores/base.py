@@ -11,10 +11,10 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, cast, name, named, select_from, text, whole
-from pilz.codegen.steps import Steps
+from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
+from pilz.darkwing.local_files import scratch_folder
 from pilz.darkwing.relation import Field
-from pilz.darkwing.scratch import scratch_folder
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import DataError, JobError, listing
 from pilz.model.base import free_name
@@ -116,7 +116,7 @@ class Store(ABC):
 
     def latest_batch(self, rows: exp.Select) -> date | None:
         latest = exp.Max(this=cast(name(AS_OF), "DATE"))
-        batch: date | None = self.writer.run(Steps(rows).grouped([], [latest])).item()
+        batch: date | None = self.writer.run(Pipeline(rows).grouped([], [latest])).item()
         return batch
 
     def refuse_losing(self, added: Sequence[str], staged: exp.Select, merge: Merge | None) -> None:
@@ -126,7 +126,7 @@ class Store(ABC):
         if merge:  # which keeps the columns, but empties them in the rows that it replaces
             replaced = select_from(old.subquery(OLD)).where(merge.replaced(staged))
             counts = [exp.Count(this=name(column)) for column in added]
-            filled = self.writer.run(Steps(replaced).grouped([], counts)).row(0)
+            filled = self.writer.run(Pipeline(replaced).grouped([], counts)).row(0)
             added = [column for column, count in zip(added, filled, strict=True) if count]
         if added:
             raise JobError(
@@ -163,9 +163,9 @@ class Store(ABC):
         names = list(dict.fromkeys(field.name for field in (*after, *before)))
         sides = []
         for select, fields, alias in ((old, before, OLD), (staged, after, "pilz_added")):
-            own = {field.name for field in fields}
+            present = {field.name for field in fields}
             columns = [
-                name(column) if column in own else named(exp.Null(), column) for column in names
+                name(column) if column in present else named(exp.Null(), column) for column in names
             ]
             sides.append(select_from(select.subquery(alias), columns))
         sides[0].where(exp.Not(this=merge.replaced(staged)), copy=False)
@@ -187,7 +187,7 @@ class Store(ABC):
                     "output."
                 )
             filled = self.writer.run(
-                Steps(staged).grouped([], [exp.Count(this=name(field.name))])
+                Pipeline(staged).grouped([], [exp.Count(this=name(field.name))])
             ).item()
             both_numbers = {old.type, field.type} == {"BIGINT", "DOUBLE"}
             types[field.name] = old.type if not filled else "DOUBLE" if both_numbers else "VARCHAR"

@@ -11,12 +11,11 @@ from sqlglot import exp
 
 from pilz.atomic import remove_leftovers, replacing, write_bytes, writing
 from pilz.codegen.nodes import Sql, call, cast, name, named, select_from, text
-from pilz.codegen.steps import Steps
+from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.files import copied_csv, written_parquet
-from pilz.darkwing.locks import file_lock
+from pilz.darkwing.local_files import file_lock, scratch_folder
 from pilz.darkwing.relation import Field
-from pilz.darkwing.scratch import scratch_folder
+from pilz.darkwing.sources.files import copied_csv, written_parquet
 from pilz.darkwing.stores.base import Merge, Store
 from pilz.darkwing.stores.ledger import Entry, damaged, runs_of
 from pilz.errors import DataError, JobError
@@ -78,7 +77,7 @@ class FileStore(Store):
         marks = [cast(name(column), "TEXT") for column in ("model_id", "scored_at")]
         rows, runs = self.rows(), self.runs()
         assert rows is not None
-        found = self.writer.run(Steps(rows).grouped(marks, []).limit(_MOST_MARKS)).rows()
+        found = self.writer.run(Pipeline(rows).grouped(marks, []).limit(_MOST_MARKS)).rows()
         starts = {run.started_at.isoformat(" ", "microseconds").rstrip("0") for run in runs}
         ids = {*model_ids, *(run.model_id for run in runs if run.status == "succeeded")}
         if not found:
@@ -114,7 +113,7 @@ class FileStore(Store):
     def record(self, entry: Entry) -> None:
         line = entry.model_dump_json(exclude_none=True).encode()
         write_bytes(
-            self._ledger, b"".join(own + b"\n" for own in (*self._stored().splitlines(), line))
+            self._ledger, b"".join(each + b"\n" for each in (*self._stored().splitlines(), line))
         )
 
     def _stored(self) -> bytes:

@@ -1,0 +1,42 @@
+"""SQL for ClickHouse, which the tests execute."""
+
+import re
+
+from sqlglot import exp
+
+from pilz.codegen.dialects.base import Dialect, Limits
+from pilz.codegen.nodes import Sql, call, text, whole
+from pilz.model.columns import Kind
+
+
+class ClickHouse(Dialect):
+    name = "clickhouse"
+    limits = Limits(bytes=262_144)
+    aliases_shadow = True
+    suffix = "SETTINGS max_ast_elements = 1000000, max_expanded_ast_elements = 10000000"
+
+    def string(self, value: str) -> Sql:
+        escaped = re.sub(r"[\\'\x00-\x1f]", lambda c: f"\\x{ord(c[0]):02x}", value)
+        return exp.var(f"'{escaped}'")
+
+    def number(self, column: Sql) -> Sql:
+        # By way of text, as a direct cast of a decimal can be off in its last bit.
+        is_decimal = call("match", call("toTypeName", column.copy()), text("Decimal"))
+        parsed = call("JSONExtractFloat", call("toString", column.copy()))
+        value = call("if", is_decimal, parsed, call("toFloat64", column.copy()))
+        return call("if", call("isNaN", call("toFloat64", column)), exp.Null(), value)
+
+    def exact_text(self, column: Sql) -> Sql:
+        return call("toString", column)
+
+    def code_text(self, column: Sql) -> Sql:
+        return call("toString", column)
+
+    def time(self, column: Sql, kind: Kind) -> Sql:
+        if kind is Kind.DATE:
+            return call("toDate32", column)
+        on_the_clock = call("toString", column) if kind is Kind.TIMESTAMP else column
+        return call("toDateTime64", on_the_clock, whole(6), text("UTC"))
+
+    def moment(self, iso: str, kind: Kind) -> Sql:
+        return self.time(text(iso), kind if kind is Kind.DATE else Kind.INSTANT)

@@ -1,0 +1,12 @@
+"""SQL for Databricks, written from its documentation and not executed by the tests."""
+
+from pilz.codegen.dialects.base import collated
+from pilz.codegen.dialects.spark import Spark
+from pilz.codegen.nodes import Sql, cast
+
+
+class Databricks(Spark):
+    name = "databricks"
+
+    def exact_text(self, column: Sql) -> Sql:
+        return collated(cast(column, "TEXT"), "UTF8_BINARY")

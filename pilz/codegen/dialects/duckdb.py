@@ -1,0 +1,25 @@
+"""SQL for DuckDB, which the tests execute."""
+
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.dialects.base import Dialect, collated
+from pilz.codegen.nodes import Sql, call, cast
+
+
+class DuckDB(Dialect):
+    name = "duckdb"
+    not_stored = "NOT MATERIALIZED "
+
+    def number(self, column: Sql) -> Sql:
+        # Parquet's statistics leave NaN out, and DuckDB folds away a test that they seem to
+        # settle. It carries no statistics through TRY.
+        value = cast(column, "DOUBLE")
+        return nodes.case([(call("ISNAN", call("TRY", value.copy())), exp.Null())], value)
+
+    def exact_text(self, column: Sql) -> Sql:
+        return collated(cast(column, "TEXT"), '"binary"')
+
+    def yes_or_no(self, column: Sql) -> Sql:
+        # Uncast, 'yes' also matches a column that the CSV reader has made boolean.
+        return column

@@ -1,0 +1,39 @@
+"""SQL for MySQL and MariaDB, which the tests execute."""
+
+from datetime import UTC, datetime
+
+from sqlglot import exp
+
+from pilz.codegen.dialects.base import Dialect, Limits
+from pilz.codegen.nodes import Sql, call, cast, text, whole
+from pilz.model.columns import Kind
+
+
+class MySQL(Dialect):
+    name = "mysql"
+    limits = Limits(bytes=16 * 2**20, columns=4096, name_bytes=64)
+    fence = f"LIMIT {2**63 - 1}"
+    time_types = ("DATE", "DATETIME(6)", "DATETIME(6)")
+
+    def string(self, value: str) -> Sql:
+        if value.isascii() and value.isprintable() and "\\" not in value:
+            return text(value)
+        # The same under any connection's character set, and with NO_BACKSLASH_ESCAPES.
+        return exp.var(f"_utf8mb4 X'{value.encode().hex()}'")
+
+    def number(self, column: Sql) -> Sql:
+        return cast(column, "DOUBLE")
+
+    def exact_text(self, column: Sql) -> Sql:
+        in_utf8 = exp.Cast(this=column, to=exp.var("CHAR CHARACTER SET utf8mb4"))
+        return exp.Cast(this=in_utf8, to=exp.var("BINARY"))
+
+    def time(self, column: Sql, kind: Kind) -> Sql:
+        if kind is Kind.INSTANT:
+            return call("UNIX_TIMESTAMP", column)
+        return super().time(column, kind)
+
+    def moment(self, iso: str, kind: Kind) -> Sql:
+        if kind is Kind.INSTANT:
+            return whole(int(datetime.fromisoformat(iso).replace(tzinfo=UTC).timestamp()))
+        return super().moment(iso, kind)

@@ -1,0 +1,32 @@
+"""SQL for SQLite, which the tests execute."""
+
+from sqlglot import exp
+
+from pilz.codegen.dialects.base import Dialect, Limits, collated, trimmed_fraction
+from pilz.codegen.nodes import Sql, call, cast, text
+from pilz.model.columns import Kind
+
+
+class SQLite(Dialect):
+    name = "sqlite"
+    limits = Limits(case_depth=18, columns=2000)
+    fence = "LIMIT -1 OFFSET 0"
+    create_view = "CREATE VIEW"
+
+    def string(self, value: str) -> Sql:
+        return cast(exp.var(f"X'{value.encode().hex()}'"), "TEXT") if "\0" in value else text(value)
+
+    def number(self, column: Sql) -> Sql:
+        return cast(column, "DOUBLE")
+
+    def exact_text(self, column: Sql) -> Sql:
+        return collated(cast(column, "TEXT"), "BINARY")
+
+    def without_zero_fraction(self, value: Sql) -> Sql:
+        return trimmed_fraction(value)
+
+    def time(self, column: Sql, kind: Kind) -> Sql:
+        return call("DATE" if kind is Kind.DATE else "DATETIME", column)
+
+    def moment(self, iso: str, kind: Kind) -> Sql:
+        return text(iso)

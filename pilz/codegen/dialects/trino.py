@@ -1,0 +1,9 @@
+"""SQL for Trino, written from its documentation and not executed by the tests."""
+
+from pilz.codegen.dialects.base import Limits, WithIsNan
+
+
+class Trino(WithIsNan):
+    name = "trino"
+    limits = Limits(bytes=1_000_000)
+    time_types = ("DATE", "TIMESTAMP(6)", "TIMESTAMP(6) WITH TIME ZONE")

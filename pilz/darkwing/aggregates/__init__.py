@@ -1,0 +1,1 @@
+"""Counts that the engine makes, so that no row need reach Python."""

@@ -1,0 +1,100 @@
+"""Look over the rows to score, in one scan, before anything is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.conditions import Scope
+from pilz.codegen.nodes import Sql, double, name, named, whole
+from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.scoring import Scoring
+from pilz.darkwing.engine import Engine
+from pilz.darkwing.relation import Relation
+from pilz.darkwing.sources.keys import key_value, null_key, refuse_repeats
+from pilz.errors import DataError
+
+_MOST_WATCHED = 100
+
+
+@dataclass(frozen=True)
+class Checked:
+    rows: int
+    unseen: dict[str, int]
+    """Rows with a value that training did not learn from, by column."""
+    blank: list[str]
+    """Features that are NULL in every row, though mostly filled in training."""
+
+
+def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
+    dialect, pipeline, key = engine.dialect, Pipeline(relation.select), scoring.key
+    categories = [column for column in scoring.model.inputs if column.categorical]
+    scope = Scope.of(categories, pipeline, dialect)
+    training = scoring.model.training
+    histograms = training.profile.columns
+    watched = [c for c in training.importances if histograms[c].shares[-1] < 0.5][:_MOST_WATCHED]
+    filled = {pipeline.alias("filled"): name(column) for column in watched}
+    faults = {
+        pipeline.alias("keyless"): nodes.one_if(
+            nodes.any_of(nodes.is_null(name(part)) for part in key)
+        ),
+        pipeline.alias("costless"): _without_cost(scoring.costs),
+        pipeline.alias("identity"): key_value(engine, key),
+    }
+    pipeline.add(
+        "inputs",
+        [*scope.reads(categories), *(named(v, alias) for alias, v in (faults | filled).items())],
+    )
+    # In a step of their own, where DuckDB hashes a long list; inside a COUNT it does not.
+    strange = {
+        pipeline.alias("unseen"): nodes.one_if(scope.is_unseen(c.name, c.levels))
+        for c in categories
+    }
+    pipeline.extend("unseen", [named(value, alias) for alias, value in strange.items()])
+    keyless, costless, hashed = map(name, faults)
+    totals = [
+        nodes.count_rows(),
+        nodes.sum_of(keyless),
+        nodes.sum_of(costless),
+        engine.count_distinct(hashed, relation, key),
+        *(exp.Count(this=name(alias)) for alias in filled),
+        *(nodes.sum_of(name(alias)) for alias in strange),
+    ]
+    rows, nulls, bad_costs, distinct, *counts = engine.scan(pipeline.grouped([], totals)).row(0)
+    if nulls:
+        raise null_key(key, int(nulls))
+    if key and distinct < rows:
+        refuse_repeats(engine, relation, key)
+    if bad_costs:
+        raise _bad_costs(int(bad_costs))
+    unseen = zip(categories, counts[len(watched) :], strict=True)
+    blank = [column for column, count in zip(watched, counts, strict=False) if rows and not count]
+    return Checked(rows, {column.name: int(count) for column, count in unseen if count}, blank)
+
+
+def count_rows(engine: Engine, relation: Relation) -> int:
+    return int(engine.scan(Pipeline(relation.select).grouped([], [nodes.count_rows()])).item())
+
+
+def check_costs(engine: Engine, relation: Relation, costs: Sequence[Sql]) -> None:
+    bad = engine.scan(Pipeline(relation.select).grouped([], [nodes.sum_of(_without_cost(costs))]))
+    if bad.item():
+        raise _bad_costs(int(bad.item()))
+
+
+def _without_cost(costs: Sequence[Sql]) -> Sql:
+    sound = nodes.all_of(
+        nodes.all_of(
+            [nodes.at_least(cost.copy(), whole(0)), nodes.below(cost.copy(), double(1e150))]
+        )
+        for cost in costs
+    )
+    return nodes.case([(sound, whole(0))], whole(1))
+
+
+def _bad_costs(rows: int) -> DataError:
+    return DataError(
+        f"decision.cost is NULL, negative or infinite in {rows:,} rows. Give every row a cost, "
+        "for example with COALESCE(3 * monthly_price, 100)."
+    )

@@ -1,0 +1,82 @@
+"""Count a source's rows into the bins of a model's profile, in the engine."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.conditions import Scope
+from pilz.codegen.nodes import Sql, name, named
+from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.points import add_log_odds
+from pilz.darkwing.engine import Engine
+from pilz.model.columns import Kind
+from pilz.model.model import StoredModel
+from pilz.model.training.profile import Distribution
+
+_COLUMNS_A_SCAN = 60
+"""Spark takes 64 grouping columns."""
+
+
+def feature_bins(engine: Engine, source: exp.Select, model: StoredModel) -> dict[str, list[int]]:
+    counts, histograms = dict[str, list[int]](), model.training.profile.columns
+    for start in range(0, len(model.inputs), _COLUMNS_A_SCAN):
+        columns, pipeline = model.inputs[start : start + _COLUMNS_A_SCAN], Pipeline(source)
+        scope = Scope.of(columns, pipeline, engine.dialect)
+        pipeline.add("inputs", scope.reads(columns))
+        pipeline.compute_once()
+        baselines = [histograms[column.name] for column in columns]
+        bins = [scope.bin_of(c.name, h, c.levels) for c, h in zip(columns, baselines, strict=True)]
+        counts |= dict(
+            zip((c.name for c in columns), _count(engine, pipeline, bins, baselines), strict=True)
+        )
+    return counts
+
+
+def log_odds_bins(engine: Engine, source: exp.Select, model: StoredModel) -> list[list[int]]:
+    """With dates taken as missing, as in the profile."""
+    pipeline, dialect = Pipeline(source), engine.dialect
+    scope = Scope.of(model.inputs, pipeline, dialect)
+    undated = [
+        named(dialect.time(exp.Null(), column.kind), scope.aliases[column.name])
+        if column.kind.is_time
+        else value
+        for column, value in zip(model.inputs, scope.reads(model.inputs), strict=True)
+    ]
+    if undated:
+        pipeline.add("inputs", undated)
+    summed = add_log_odds(pipeline, scope, model.predictor, [])
+    histograms = model.training.profile.log_odds
+    return number_bins(
+        engine, pipeline, dict(zip((s.log_odds for s in summed), histograms, strict=True))
+    )
+
+
+def number_bins(
+    engine: Engine, pipeline: Pipeline, histograms: Mapping[str, Distribution]
+) -> list[list[int]]:
+    """For columns of the last step."""
+    scope = Scope(
+        engine.dialect, {c: c for c in histograms}, dict.fromkeys(histograms, Kind.NUMBER)
+    )
+    bins = [scope.bin_of(column, histogram, ()) for column, histogram in histograms.items()]
+    return _count(engine, pipeline, bins, list(histograms.values()))
+
+
+def _count(
+    engine: Engine, pipeline: Pipeline, bins: Sequence[Sql], histograms: Sequence[Distribution]
+) -> list[list[int]]:
+    aliases = [pipeline.alias("bin") for _ in bins]
+    pipeline.add("bins", list(map(named, bins, aliases)))
+    select = pipeline.select(
+        [*map(name, aliases), named(nodes.count_rows(), pipeline.alias("rows"))]
+    )
+    sets = exp.GroupingSets(expressions=[exp.Tuple(expressions=[name(a)]) for a in aliases])
+    select.set("group", exp.Group(expressions=[sets]))
+    counts = [np.zeros(len(histogram.shares), dtype=np.int64) for histogram in histograms]
+    for *places, rows in engine.scan(pipeline.finish(select)).iter_rows():
+        for line, place in zip(counts, places, strict=True):
+            if place is not None:
+                line[place] = rows
+    return [line.tolist() for line in counts]

@@ -1,0 +1,61 @@
+"""Sum up a run's scores, in the engine."""
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.flagging import Flagging
+from pilz.codegen.nodes import Sql, name, whole
+from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.scoring import Scoring
+from pilz.darkwing.engine import Engine
+
+
+@dataclass(frozen=True)
+class Totals:
+    rows: int
+    mean_probability: float | None = None
+    flagged: int | None = None
+    wanted: int | None = None
+    """Rows that the decision would flag without a capacity."""
+    expected_hits: float | None = None
+    """Target rows to expect among the flagged."""
+    expected_saving: float | None = None
+    tie_at_cut: int | None = None
+    """Where a capacity cuts: the rows that rank equal with the last one flagged."""
+
+
+def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
+    flagging, sums = scoring.flagging, {"rows": nodes.count_rows()}
+    if scoring.model.target.is_binary:
+        sums["mean_probability"] = exp.Avg(this=name("probability"))
+    if flagging:
+        sums["flagged"] = nodes.count_where(name("flagged"))
+        sums["wanted"] = nodes.count_where(_wanted(engine, flagging))
+        sums["expected_hits"] = _over_flagged(exp.Sum, "probability")
+    if scoring.costs:
+        sums["expected_saving"] = _over_flagged(exp.Sum, "expected_saving")
+    found = dict(
+        zip(sums, engine.run(Pipeline(scores).grouped([], [*sums.values()])).row(0), strict=True)
+    )
+    if flagging and flagging.capacity and found["wanted"] > found["flagged"]:
+        score = "expected_saving" if flagging.by_saving else "probability"
+        last = exp.Subquery(
+            this=nodes.select_from(scores.subquery("pilz_last"), [_over_flagged(exp.Min, score)])
+        )
+        tied = (
+            Pipeline(scores).grouped([], [nodes.count_rows()]).where(nodes.equal(name(score), last))
+        )
+        found["tie_at_cut"] = engine.run(tied).item()
+    return Totals(**found)
+
+
+def _wanted(engine: Engine, flagging: Flagging) -> Sql:
+    if flagging.by_saving:
+        return nodes.below(whole(0), name("expected_saving"))
+    return nodes.at_least(name("probability"), engine.dialect.double(flagging.threshold or 0))
+
+
+def _over_flagged(function: type[exp.Sum | exp.Min], column: str) -> Sql:
+    return function(this=nodes.case([(name("flagged"), name(column))]))

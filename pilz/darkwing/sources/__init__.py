@@ -1,0 +1,1 @@
+"""What a source holds: its files or frame, its labels, its key and its columns."""

@@ -1,0 +1,239 @@
+"""Count the target's values in the engine, and turn them into classes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pilz.codegen import nodes
+from pilz.codegen.dialects import Dialect
+from pilz.codegen.nodes import Sql, case, name, whole
+from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.values import literal, read
+from pilz.darkwing.engine import Engine
+from pilz.darkwing.relation import Field, Relation
+from pilz.darkwing.sources.keys import key_checksum, null_key
+from pilz.errors import DataError, JobError, did_you_mean, listing
+from pilz.model.base import Level
+from pilz.model.columns import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, Column, Kind
+from pilz.model.model import TrainedTarget
+from pilz.settings.job import Target
+
+MOST_CLASSES = 50
+MOST_VALUES = 10_000
+"""Of a target with a `positive`."""
+FEWEST_ROWS = 2
+REST = "(the rest)"
+_NO_LABEL = MISSING_WORDS - {"none"}
+"""Beside yes and no, these say that the answer is not known. "None" is an answer."""
+_COMPANIONS = {"y": ("n", "yes"), "n": ("y", "no"), "t": ("f", "true"), "f": ("t", "false")}
+
+
+@dataclass(frozen=True)
+class Label:
+    """One value of the target, in all its spellings."""
+
+    name: str
+    spellings: tuple[Level, ...]
+    rows: int
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    column: Column
+    labels: dict[str, Label]
+    """By their folded names."""
+    unlabelled: int
+    values: dict[Level, int]
+    """The rows of each value, as the engine spells it."""
+    key_checksum: int | None
+
+    def find(self, value: object, *, or_synonym: bool = True) -> Label | None:
+        """The label with that spelling or, failing that, with its meaning."""
+        folded = _fold(str(value))
+        sides = (TRUE_WORDS, FALSE_WORDS) if or_synonym else ()
+        wanted = [
+            folded,
+            *(s for side in sides if folded in side for s in sorted(side)),
+        ]
+        return next(
+            (self.labels[w] for w in (*wanted, _as_number(folded)) if w in self.labels), None
+        )
+
+
+@dataclass(frozen=True)
+class Classes:
+    column: Column
+    labels: tuple[Label, ...]
+    """For a binary target: the rest, then the positive value."""
+
+    def index(self, dialect: Dialect) -> Sql:
+        """The number of a row's class; NULL if it has no label."""
+        whens = []
+        for index, label in enumerate(self.labels):
+            listed = [literal(value, self.column.kind, dialect) for value in label.spellings]
+            whens.append((nodes.among(read(self.column, dialect), listed), whole(index)))
+        return case(whens)
+
+
+def count_labels(
+    engine: Engine, relation: Relation, column: str, key: Sequence[Field] = ()
+) -> LabelCounts:
+    """One scan, which also refuses a NULL key."""
+    field = relation.field(column, "target.column")
+    if field.doubt or field.kind is None or field.kind.is_time:
+        problem = field.doubt or f"is of type {field.type}. It must be a number, text or boolean"
+        raise DataError(f"The target {field.name!r} {problem}.")
+    target, pipeline = field.column(), Pipeline(relation.select)
+    keyless = nodes.count_where(nodes.any_of(nodes.is_null(name(part.name)) for part in key))
+    totals = [nodes.count_rows(), keyless, key_checksum(engine, key) if key else nodes.count_rows()]
+    select = pipeline.grouped([read(target, engine.dialect)], totals)
+    found = engine.scan(select.limit(MOST_VALUES + 1, copy=False)).rows()
+    if len(found) > MOST_VALUES:
+        raise _too_many(target, f"over {MOST_VALUES:,}")
+    if rows := sum(row[2] for row in found):
+        raise null_key([part.name for part in key], rows)
+    values = {row[0]: row[1] for row in found if row[0] is not None}
+    if values.keys() & {float("inf"), float("-inf")}:
+        raise DataError(
+            f"The target {field.name!r} holds an infinite value. Filter it with `where`."
+        )
+    names = class_names([_shown(value, target.kind) for value in values])
+    labels = _merged(target, values, dict(zip(values, names, strict=True)))
+    unlabelled = sum(row[1] for row in found) - sum(label.rows for label in labels.values())
+    checksum = sum(row[3] for row in found) if key else None
+    return LabelCounts(target, labels, unlabelled, values, checksum)
+
+
+def class_names(spellings: Sequence[str]) -> list[str]:
+    """The class of each spelling, or '' for no label.
+
+    Spellings are one class if they differ in case or spaces, or all say yes, or all say no.
+    """
+    folded = [_fold(spelling) for spelling in spellings]
+    words = set(folded) - _NO_LABEL
+    is_yes_no = words <= TRUE_WORDS | FALSE_WORDS and words & TRUE_WORDS and words & FALSE_WORDS
+    # Among N, T and F, nothing says that N means no.
+    lone = any(words.isdisjoint(_COMPANIONS[letter]) for letter in words & _COMPANIONS.keys())
+    if not is_yes_no or (lone and len(words) > 2):
+        return folded
+    truths = dict.fromkeys(TRUE_WORDS, "true") | dict.fromkeys(FALSE_WORDS, "false")
+    return [truths.get(word, "") for word in folded]
+
+
+def _merged(column: Column, counts: dict[Level, int], names: dict[Level, str]) -> dict[str, Label]:
+    spellings: dict[str, Counter[Level]] = {}
+    for value in sorted(counts):
+        spellings.setdefault(names[value], Counter())[value] = counts[value]
+    return {
+        word: Label(
+            _shown(seen.most_common(1)[0][0], column.kind).strip(), tuple(seen), seen.total()
+        )
+        for word, seen in spellings.items()
+        if word
+    }
+
+
+def _shown(value: Level, kind: Kind) -> str:
+    if kind is Kind.BOOLEAN:
+        return str(bool(value)).lower()
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")
+
+
+def _fold(label: str) -> str:
+    return " ".join(label.split()).casefold()
+
+
+def _as_number(label: str) -> str:
+    try:
+        return _shown(float(label), Kind.NUMBER)
+    except ValueError:
+        return label
+
+
+def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
+    column, labels = label_counts.column, list(label_counts.labels.values())
+    if not labels:
+        empty = (
+            f"{column.name!r} is missing in every row"
+            if label_counts.unlabelled
+            else "it has no rows"
+        )
+        raise DataError(
+            f"There is nothing to learn from the source: {empty}. Check it and `where`."
+        )
+    if len(labels) == 1:
+        raise DataError(
+            f"The target {column.name!r} has only one class, {labels[0].name!r}. Training needs "
+            "rows of at least two; check the source and `where`."
+        )
+    if target.positive is not None or len(labels) == 2:
+        labels = list(against_the_rest(_positive(label_counts, target), labels))
+    elif len(labels) > MOST_CLASSES:
+        raise _too_many(column, f"{len(labels):,}")
+    second = sorted(labels, key=lambda label: -label.rows)[1]
+    if second.rows < FEWEST_ROWS:
+        raise DataError(
+            f"The target {column.name!r} is {second.name!r} in only {second.rows} rows. "
+            f"Training needs at least {FEWEST_ROWS} each of two classes."
+        )
+    return Classes(column, tuple(labels))
+
+
+def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
+    """A trained model's classes among these rows. One that is absent has no rows."""
+    if not target.is_binary:  # a part of its classes must not be taken for yes and no
+        names = {
+            value: _fold(_shown(value, label_counts.column.kind)) for value in label_counts.values
+        }
+        label_counts = replace(
+            label_counts, labels=_merged(label_counts.column, label_counts.values, names)
+        )
+    labels = list(label_counts.labels.values())
+    found = [
+        label_counts.find(each, or_synonym=target.is_binary) or Label(each, (), 0)
+        for each in target.classes
+    ]
+    strange = [label.name for label in labels if label not in found]
+    if not labels:
+        raise DataError(f"No row has a label in {label_counts.column.name!r}. Check the source.")
+    if target.classes[0] == REST:
+        return Classes(label_counts.column, against_the_rest(found[1], labels))
+    if strange:
+        raise DataError(
+            f"{label_counts.column.name!r} holds {listing(strange)}, but the model knows only "
+            f"{listing(target.classes)}. Correct those labels, or filter them with `where`."
+        )
+    return Classes(label_counts.column, tuple(found))
+
+
+def against_the_rest(positive: Label, labels: Iterable[Label]) -> tuple[Label, Label]:
+    rest = [label for label in labels if label is not positive]
+    spellings = tuple(spelling for label in rest for spelling in label.spellings)
+    rows = sum(label.rows for label in rest)
+    return Label(rest[0].name if len(rest) == 1 else REST, spellings, rows), positive
+
+
+def _positive(label_counts: LabelCounts, target: Target) -> Label:
+    names = [label.name for label in label_counts.labels.values()]
+    if label := label_counts.find(True if target.positive is None else target.positive):
+        return label
+    if target.positive is None:
+        rarer = min(label_counts.labels.values(), key=lambda label: label.rows)
+        raise JobError(
+            f"The target {label_counts.column.name!r} holds {listing(names)}. Set "
+            f"target.positive to the one to predict; the rarer is {rarer.name!r}."
+        )
+    raise JobError(
+        f"target.positive is {target.positive!r}, but {label_counts.column.name!r} never has that "
+        f"value. {did_you_mean(str(target.positive), names, 'values')}"
+    )
+
+
+def _too_many(column: Column, count: str) -> DataError:
+    looks = (
+        "That looks like regression, but Pilz classifies. " if column.kind is Kind.NUMBER else ""
+    )
+    return DataError(
+        f"The target {column.name!r} has {count} distinct values; the limit is {MOST_CLASSES} "
+        f"classes. {looks}Make a label of it in a `query`, such as `amount > 100 AS large`."
+    )

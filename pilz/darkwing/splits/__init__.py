@@ -1,0 +1,1 @@
+"""Which rows train, validate and report: the plan, and its assignment of rows in SQL."""

@@ -1,0 +1,1 @@
+"""Which rows a decision flags, and what that does."""

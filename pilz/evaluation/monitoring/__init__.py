@@ -1,0 +1,1 @@
+"""Whether a batch, and the model's performance on it, still resemble training."""

@@ -1,0 +1,101 @@
+"""What `pilz monitor` finds, and what to do about it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from pilz.evaluation.counts import Counts
+from pilz.evaluation.decision.operating_point import operating_point
+from pilz.evaluation.decision.thresholds import threshold_for
+from pilz.evaluation.monitoring.drift import Shift, shift_of
+from pilz.evaluation.monitoring.performance import (
+    Check,
+    decision_checks,
+    promise_check,
+    ranking_checks,
+    remedy_for,
+)
+from pilz.evaluation.ranking import Ranking
+from pilz.model.model import StoredModel
+from pilz.model.training.profile import Distribution
+from pilz.settings.job import Job
+
+Binned = Mapping[str, tuple[Distribution, Sequence[int]]]
+"""By column: training's histogram, and the batch's rows in its bins."""
+
+_ADVICE = {
+    "retrain": "The model ranks worse than it did. Run `pilz train --if-better` on recent rows.",
+    "tune": "The ranking holds, but the probabilities are off. Run `pilz tune` on recent rows.",
+    "tune_blind": "The probabilities are off. With so few labels, Pilz cannot tell whether the "
+    "ranking has decayed too. Wait for more, then run this again.",
+    "shift": "Check how these columns are filled. If the change is real and lasts, retrain.",
+}
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    model_id: str
+    target: str
+    as_of: date | None
+    rows: int
+    features: list[Shift]
+    scores: list[Shift]
+    labelled_rows: int
+    checks: list[Check]
+
+    @property
+    def alerts(self) -> list[str]:
+        """The alerting columns: features, `probability`, and the target for a label check."""
+        shifted = [shift.column for shift in (*self.features, *self.scores) if shift.alert]
+        return shifted + [self.target] * any(check.alert for check in self.checks)
+
+    @property
+    def advice(self) -> str | None:
+        remedy = remedy_for(self.checks) or "shift"
+        if remedy == "tune" and not self.can_tell_ranking:
+            return _ADVICE["tune_blind"]
+        return _ADVICE[remedy] if self.alerts else None
+
+    @property
+    def can_tell_ranking(self) -> bool:
+        """Whether enough rows have labels to say if the model ranks as well as it did."""
+        rankings = [check.can_tell for check in self.checks if check.remedy == "retrain"]
+        return bool(rankings) and all(rankings)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"alerts": self.alerts, "advice": self.advice} | asdict(self)
+
+
+def shifts(model: StoredModel, job: Job, binned: Binned, *, alerting: bool = True) -> list[Shift]:
+    """Largest first."""
+    ignored, found = {column.lower() for column in job.monitor.ignore}, []
+    for column, (then, counts) in binned.items():
+        rows = model.training.profile.rows
+        shift = shift_of(
+            column, then, rows, np.array(counts, dtype=np.float64), job.monitor.max_shift
+        )
+        found.append(
+            shift if alerting and column.lower() not in ignored else replace(shift, alert=None)
+        )
+    return sorted(found, key=lambda shift: -shift.psi)
+
+
+def label_checks(model: StoredModel, job: Job, counts: Counts, batch_rows: int) -> list[Check]:
+    target, gap, checks = model.target, job.monitor.max_gap, []
+    for label, then in zip(target.modelled, model.training.held_out, strict=True):
+        found = ranking_checks(then, counts.by_probability(label).histogram, gap)
+        of_class = "" if target.is_binary else f" of {target.classes[label]}"
+        checks += [replace(check, name=check.name + of_class) for check in found]
+    if not (decision := job.decision):
+        return checks
+    threshold, rows = threshold_for(decision, model), decision.batch_size or batch_rows
+    now = counts.by_saving() if decision.costs_by_row else counts.by_probability(1).ranking
+    cut = operating_point(now, decision, threshold, rows).cut
+    if decision.costs_by_row:
+        return [*checks, promise_check(now, cut, counts.promised(cut), gap)]
+    before = Ranking.of(model.training.held_out[0], decision.cost.fixed if decision.cost else None)
+    cuts = operating_point(before, decision, threshold, rows).cut, cut
+    return checks + decision_checks(before, now, cuts, decision.cost is not None, gap)

@@ -1,0 +1,1 @@
+"""What sampled rows show about columns and about a finished model. No SQL and no training."""

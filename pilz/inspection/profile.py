@@ -1,0 +1,122 @@
+"""Record how the training rows are distributed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pilz.learn.encoding.grouping import MOST_LEVELS
+from pilz.learn.encoding.target_encoding import FEWEST_ROWS
+from pilz.learn.sampler import Rows
+from pilz.model.base import Floats, Ints
+from pilz.model.columns import Column
+from pilz.model.predictor import MOST_LOG_ODDS, Predictor
+from pilz.model.training.profile import Distribution, Profile
+
+_BINS = 10
+_LEVELS = 20
+_ROWS = 40_000
+
+
+def profile_of(predictor: Predictor, columns: Sequence[Column], rows: Rows) -> Profile:
+    few, read = rows.thinned(_ROWS), predictor.columns_read()
+    histograms = {
+        column.name: _levels(column, rows) if column.categorical else _column_ranges(column, few)
+        for column in columns
+        if column.name in read
+    }
+    return Profile(
+        rows=round(float(few.weight.sum() ** 2 / np.square(few.weight).sum())),
+        columns=histograms,
+        log_odds=log_odds_histograms(predictor, columns, few),
+    )
+
+
+def log_odds_histograms(
+    predictor: Predictor, columns: Sequence[Column], rows: Rows
+) -> tuple[Distribution, ...]:
+    # Off the values themselves, which an engine may round the other way.
+    return tuple(
+        _ranges(each, rows, _deciles(each, rows.weight) - 1e-7)
+        for each in _undated_log_odds(predictor, columns, rows).T
+    )
+
+
+def likeliest_base_rate(
+    profile: Profile, predictor: Predictor, columns: Sequence[Column], rows: Rows
+) -> float | None:
+    """The mix of training's two classes that these rows' scores resemble most.
+
+    It is their base rate if they are the population that training was a sample of, and
+    training's if only their labels have changed.
+    """
+    then = profile.log_odds[0]
+    if not then.by_class:
+        return None
+    few = rows.thinned(_ROWS)
+    now = _ranges(_undated_log_odds(predictor, columns, few)[:, 0], few, np.array(then.cuts))
+    other, target = np.array(then.by_class)
+    apart = target - other
+    rate = (np.array(now.shares) - other) @ apart / max(apart @ apart, 1e-12)
+    return float(np.clip(rate, 0, 1))
+
+
+def _undated_log_odds(predictor: Predictor, columns: Sequence[Column], rows: Rows) -> Floats:
+    undated = {c.name: rows.values[c.name].clear(len(rows)) for c in columns if c.kind.is_time}
+    values = rows.values | undated or {"": pl.Series(rows.label)}
+    return np.clip(predictor.log_odds(values), -MOST_LOG_ODDS, MOST_LOG_ODDS)
+
+
+def _column_ranges(column: Column, rows: Rows) -> Distribution:
+    values = rows.values[column.name].to_numpy()
+    if not column.kind.is_time:
+        return _ranges(values, rows, _deciles(values, rows.weight))
+    # Dates may move on, so all that can be wrong is a date from before training's.
+    sane = values[np.abs(values) < (7e5 if column.kind == "date" else 6e10)]
+    return _ranges(values, rows, np.sort(sane)[:1])
+
+
+def _deciles(values: Floats, weight: Floats) -> Floats:
+    """Values that start a bin. A frequent value gets a bin to itself."""
+    finite = np.isfinite(values)
+    distinct, place = np.unique(values[finite], return_inverse=True)
+    reached = np.cumsum(np.bincount(place, weight[finite]))
+    if len(distinct) <= _BINS:
+        return distinct
+    marks = np.searchsorted(reached, reached[-1] * np.arange(1, _BINS) / _BINS)
+    frequent = np.flatnonzero(np.diff(reached, prepend=0) > reached[-1] / _BINS)
+    starts = np.unique(np.concatenate([marks, frequent + 1]))
+    cuts: Floats = distinct[starts[starts < len(distinct)]]
+    return cuts
+
+
+def _ranges(values: Floats, rows: Rows, cuts: Floats) -> Distribution:
+    place = np.where(np.isnan(values), len(cuts) + 2, np.searchsorted(cuts, values, side="right"))
+    return Distribution(cuts=tuple(cuts.tolist()), **_shares(place, len(cuts) + 3, rows))
+
+
+def _levels(column: Column, rows: Rows) -> Distribution:
+    series, weight = rows.values[column.name], rows.weight / rows.weight.sum()
+    # Whole numbers, because a sum of floats depends on how threads share the rows.
+    frame = pl.DataFrame({"level": series, "share": (weight * 2**50).astype(np.int64)})
+    totals = frame.drop_nulls().group_by("level").agg(pl.col("share").sum(), pl.len())
+    # A fresh row's level is unseen about as often as leaving one row out would lose it.
+    fewest = FEWEST_ROWS if len(totals) > MOST_LEVELS else 1
+    known = pl.Series(column.levels, dtype=series.dtype).implode()
+    lasting = totals.filter(pl.col("level").is_in(known), pl.col("len") > fewest)
+    levels = lasting.sort("share", "level", descending=True)["level"]
+    top = min(len(levels), _LEVELS)
+    bins = np.minimum(np.arange(len(levels)), top)
+    place = series.replace_strict(levels, bins, default=top + 1, return_dtype=pl.Int64).to_numpy()
+    place = np.where(series.is_null().to_numpy(), top + 2, place)
+    return Distribution(levels=tuple(levels[:top]), **_shares(place, top + 3, rows))
+
+
+def _shares(place: Ints, bins: int, rows: Rows) -> dict[str, Any]:
+    def shares(weight: Floats) -> tuple[float, ...]:
+        return tuple((np.bincount(place, weight, bins) / weight.sum()).round(6).tolist())
+
+    classes = np.unique(rows.label).tolist()
+    by_class = [shares(rows.weight * (rows.label == c)) for c in classes if classes == [0, 1]]
+    return {"shares": shares(rows.weight), "by_class": tuple(by_class)}

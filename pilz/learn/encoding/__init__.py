@@ -1,0 +1,1 @@
+"""Each feature's values as a few ordered codes, with both sides at equal weight."""

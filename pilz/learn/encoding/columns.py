@@ -1,0 +1,53 @@
+"""The features that a booster starts with: one grouping for each column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from pilz.learn.encoding.cuts import quantile_cuts
+from pilz.learn.encoding.grouping import MOST_LEVELS, Bins, Grouping, Levels, equal_weights
+from pilz.learn.encoding.target_encoding import target_encoding
+from pilz.learn.sampler import Rows
+from pilz.model.base import Mask, free_name
+from pilz.model.columns import Column
+
+_ROWS_FOR_CUTS = 10_000
+
+
+def column_groupings(columns: Sequence[Column], rows: Rows, target: int) -> list[Grouping]:
+    """Group each column on these fit rows. A column that offers no split is left out."""
+    is_target = rows.label == target
+    if is_target.all() or not is_target.any():
+        return []
+    few = rows.where(thinned(is_target))
+    weight = equal_weights(few.weight, few.label == target)
+    taken = {column.name.lower() for column in columns}
+    groupings: list[Grouping | None] = []
+    for column in columns:
+        series = rows.values[column.name]
+        has_missing = series.has_nulls()
+        if not column.categorical:
+            cuts = quantile_cuts(few.values[column.name], weight, column.kind)
+            groupings.append(Bins(name=column.name, cuts=cuts, has_missing=has_missing))
+        elif len(column.levels) <= MOST_LEVELS and series.n_unique() <= 2 * MOST_LEVELS:
+            groupings.append(_levels(column, series))
+        else:
+            name = free_name(f"{column.name}_risk", taken)
+            groupings.append(target_encoding(name, [column], rows, is_target))
+    return [g for g in groupings if g is not None and g.unseen + g.has_missing > 2]
+
+
+def thinned(is_target: Mask) -> Mask:
+    """Evenly spaced rows of each side, enough to place the cuts."""
+    keep = np.zeros(len(is_target), dtype=np.bool_)
+    for side in (is_target, ~is_target):
+        members = np.flatnonzero(side)
+        keep[members[:: len(members) // _ROWS_FOR_CUTS + 1]] = True
+    return keep
+
+
+def _levels(column: Column, series: pl.Series) -> Levels:
+    present = set(series.unique().to_list())
+    levels = tuple(level for level in column.levels if level in present)
+    return Levels(name=column.name, levels=levels, has_missing=None in present)

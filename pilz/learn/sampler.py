@@ -1,0 +1,111 @@
+"""What the learner asks of the data layer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from pilz.learn.kernels import Index, Sides
+from pilz.model.base import Floats, Ints, Mask, Values
+from pilz.model.conditions import Path, path_holds
+from pilz.model.derived import Derived
+from pilz.model.feature_arrays import FeatureArrays
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: Values
+    label: Ints
+    weight: Floats
+    """How many rows of the table each one stands for."""
+    role: Ints
+    split_hash: Ints
+    """A random number that a row, or its whole group, keeps; folds come from it."""
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def then(self, more: "Rows") -> "Rows":
+        values = {
+            name: pl.concat([series, more.values[name]], rechunk=True)
+            for name, series in self.values.items()
+        }
+        arrays = ("label", "weight", "role", "split_hash")
+        return Rows(values, *(np.append(getattr(self, a), getattr(more, a)) for a in arrays))
+
+    def spread(self, most: int) -> Mask:
+        """At most this many rows, evenly spaced within each class. A rare class keeps all."""
+        keep, sizes = np.zeros(len(self), dtype=np.bool_), np.bincount(self.label)
+        labels = [label for label in np.argsort(sizes, kind="stable").tolist() if sizes[label]]
+        for done, label in enumerate(labels):
+            count = min(int(sizes[label]), max(most // (len(labels) - done), 1))
+            keep[np.flatnonzero(self.label == label)[np.arange(count) * sizes[label] // count]] = (
+                True
+            )
+            most -= count
+        return keep
+
+    def thinned(self, most: int) -> "Rows":
+        """At most this many rows, which stand for all."""
+        if len(self) <= most:
+            return self
+        keep = self.spread(most)
+        every, kept = (np.bincount(self.label, self.weight * mask) for mask in (True, keep))
+        scale = every / np.maximum(kept, 1e-300)
+        return replace(self, weight=self.weight * scale[self.label]).where(keep)
+
+    def where(self, mask: Mask) -> "Rows":
+        keep = pl.Series(mask)
+        values = {name: series.filter(keep) for name, series in self.values.items()}
+        return Rows(
+            values, self.label[mask], self.weight[mask], self.role[mask], self.split_hash[mask]
+        )
+
+
+@dataclass(frozen=True)
+class Region:
+    """The rows of a node, described so that an engine can find them."""
+
+    path: Path = ()
+    derived: tuple[Derived, ...] = ()
+
+    @classmethod
+    def of(cls, path: Path, derived: Iterable[Derived]) -> "Region":
+        """With only those of the derived features that the path tests."""
+        names = {
+            predicate.feature for step in path for rule in step.condition for predicate in rule
+        }
+        return cls(path, tuple(feature for feature in derived if feature.name in names))
+
+    def holds(self, values: Values) -> Mask:
+        return path_holds(self.path, FeatureArrays(values, self.derived))
+
+
+class Sampler(Protocol):
+    @property
+    def rows(self) -> Rows:
+        """The rows held. A later result starts with the same rows, perhaps reweighted."""
+
+    @property
+    def pooled(self) -> bool:
+        """Whether nodes draw from `rows`. If not, each must `fetch` its own."""
+
+    def fetch(self, target: int, node: Region, seed: int) -> Rows:
+        """A node's target and non-target fit rows, straight from the engine."""
+
+    def draw(self, members: Index, gradient: Floats, limit: int, seed: int) -> tuple[Index, Floats]:
+        """A fresh sample of one side of a node, likelier where `gradient` is larger."""
+
+    def is_thin(self, node: Sides) -> bool:
+        """Whether a refill for this node would help, and the budget still allows one."""
+
+    def refill(self, target: int, nodes: Sequence[Region]) -> None:
+        """Fetch more rows for all these nodes in one query."""
+
+    def wants_post_stratifying(self) -> bool:
+        """Whether the rows are only a sample, and not yet anchored."""
+
+    def post_stratify(self, cells: Sequence[Region]) -> None:
+        """Scale the weights so that each of these disjoint cells has its true row counts."""

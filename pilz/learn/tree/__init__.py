@@ -1,0 +1,1 @@
+"""One three-way tree, from binned data and gradients to conditions on values."""

@@ -1,0 +1,1 @@
+"""The model file, its versions, and the history of a job's models."""

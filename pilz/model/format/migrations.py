@@ -1,0 +1,55 @@
+"""The formats of the model file: how each is verified, and how it becomes the next.
+
+Everything here works on the stored JSON, so that no change to the model's classes can make
+an earlier file read as edited.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any
+
+import pydantic_core
+
+Content = dict[str, Any]
+
+FORMAT = 2
+
+
+def checksum(content: Content) -> str:
+    """A digest of stored JSON that its spacing and line ends do not change."""
+    return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()[:16]
+
+
+def is_intact(stored: Content) -> bool:
+    """Whether the file still holds what was written."""
+    if stored["format_version"] == 1:
+        content = _without(stored, "format_version", "model_id")
+        digest = hashlib.sha256(pydantic_core.to_json(content)).hexdigest()
+        return bool(stored.get("model_id") == digest[:12])
+    return bool(stored.get("checksum") == checksum(_without(stored, "checksum")))
+
+
+def migrated(stored: Content) -> Content:
+    """The model's fields in the current format. The model keeps its id."""
+    content = _without(stored, "format_version", "checksum", "model_id")
+    for version in range(stored["format_version"], FORMAT):
+        content = _MIGRATIONS[version](content)
+    return content | {"id": stored.get("model_id")}
+
+
+def _from_1(content: Content) -> Content:
+    """Format 1 called the split `roles`, and knew tuning rows only by their source's name."""
+    training = content.get("training", {})
+    content = content | {"training": _without(training, "roles") | {"split": training.get("roles")}}
+    if not (tuning := content.get("tuning")):
+        return content
+    on_rows = {"on_rows": "source" in tuning}
+    return content | {"tuning": _without(tuning, "source", "folds") | on_rows}
+
+
+_MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1}
+
+
+def _without(content: Content, *keys: str) -> Content:
+    return {key: value for key, value in content.items() if key not in keys}

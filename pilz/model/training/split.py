@@ -1,0 +1,67 @@
+"""How training dealt the table's rows into fit, validation and holdout.
+
+The model keeps this, so that a later command can find the rows that it never saw.
+"""
+
+from enum import IntEnum
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from pilz.model.base import Frozen
+from pilz.model.columns import Column
+
+SEEN_BY_ALL = -1
+
+
+class Role(IntEnum):
+    FIT = 0  # grows trees
+    VALIDATION = 1  # stops training, calibrates, chooses thresholds
+    HOLDOUT = 2  # only reports
+
+
+class SplitSpec(Frozen):
+    seed: int
+    hash_check: int
+    """The engine's hash of a constant. Where it differs, so does every row's role."""
+    identity: Literal["key", "row_id", "content"]
+    """What makes a row itself, whatever order the engine reads it in."""
+    identity_columns: tuple[Column, ...] = ()
+    checksum: int | None = None
+    """From format 1, which has no sketch: a digest of the labelled rows."""
+    where: str | None = None
+    """From format 1: a digest of the source's `where`."""
+    holdout: float = Field(ge=0, lt=1)
+    """The share held out by lot. 0 if cross-fitted whole, or held out by time."""
+    validation: float = Field(ge=0, lt=1)
+    folds: int = Field(ge=0)
+    """0 unless cross-fitted."""
+    group: str | None = None
+    """The job's `holdout.group`."""
+    together: tuple[Column, ...] = ()
+    """Otherwise rows that agree in these columns, as an entity's or copies do, share a side."""
+    common: tuple[int, ...] = ()
+    """Digests of values of `together` that so many rows hold that they must be on every side."""
+    time: Column | None = None
+    cutoff: float | None = None
+    """Rows from this value of `time` on are held out."""
+
+    @property
+    def has_holdout(self) -> bool:
+        return self.holdout > 0 or self.time is not None
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """What the assignment reads, besides `group`."""
+        return (*self.identity_columns, *self.together, *([self.time] if self.time else []))
+
+    def held_out_by(
+        self, role: NDArray[np.int64], split_hash: NDArray[np.int64]
+    ) -> NDArray[np.int64]:
+        """For each row: 0 if the model never saw it, else its fold's number, or `SEEN_BY_ALL`."""
+        by_fold = (
+            split_hash % self.folds + 1 if self.folds and not self.has_holdout else SEEN_BY_ALL
+        )
+        return np.where(role == Role.HOLDOUT, 0, by_fold)

@@ -1,0 +1,73 @@
+"""A model in the caller's hands."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from pilz.codegen.dialects import dialect_named
+from pilz.codegen.export import Form, exported
+from pilz.codegen.nodes import select_from
+from pilz.codegen.scoring import Scoring
+from pilz.codegen.user_sql import table_named
+from pilz.darkwing.sources.frames import as_polars
+from pilz.evaluation.comparison import Comparison
+from pilz.evaluation.summary import Summary, summary_of
+from pilz.model.format.file import load_model, save_model
+from pilz.model.model import StoredModel
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """What `train`, `tune` and `load` return."""
+
+    stored: StoredModel
+    path: Path | None = None
+    """The file that holds it, if any does."""
+    scans: int = 0
+    """Statements that read the source's rows, in the call that made it."""
+    rows_fetched: int = 0
+    comparison: Comparison | None = None
+
+    @property
+    def id(self) -> str:
+        return self.stored.id
+
+    @property
+    def summary(self) -> Summary:
+        return summary_of(self.stored)
+
+    def predict(self, frame: Any) -> pl.DataFrame:
+        """Score a Polars, pandas or Arrow frame in memory, with the same result as the SQL."""
+        return self.stored.predict(as_polars(frame, self.stored.inputs))
+
+    def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
+        """One SELECT that scores `table`."""
+        written_in, keys = dialect_named(dialect), (key,) if isinstance(key, str) else tuple(key)
+        source = select_from(table_named(table, "table", written_in))
+        return exported(Scoring(self.stored, source, keys), written_in, Form())
+
+    def save(self, path: str | Path) -> None:
+        save_model(self.stored, path)
+
+    def as_dict(self) -> dict[str, Any]:
+        compared = {"comparison": asdict(self.comparison)} if self.comparison else {}
+        made = {"model": self.path, "scans": self.scans, "rows_fetched": self.rows_fetched}
+        return self.summary.as_dict() | made | compared
+
+    def __repr__(self) -> str:
+        return (
+            f"<pilz.Model {self.id}: {self.stored.target.column}, {self.stored.training.trees} "
+            "trees>"
+        )
+
+    def _repr_html_(self) -> str:
+        from pilz.reporting.templates import summary_html
+
+        return summary_html(self.summary)
+
+
+def load(path: str | Path) -> Model:
+    """Read a model file. Nothing in it is run."""
+    return Model(load_model(path), Path(path))

@@ -1,0 +1,1 @@
+"""What `score`, `export` and `monitor` share."""

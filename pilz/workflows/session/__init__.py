@@ -1,0 +1,1 @@
+"""What every command starts from: its job, its connections and its model."""

@@ -1,0 +1,63 @@
+"""Refuse to write over a file that the job reads, or writes for another purpose."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pilz.darkwing.sources.files import matching_files, split_glob
+from pilz.darkwing.stores.file import ledger_beside
+from pilz.errors import JobError
+from pilz.model.format.history import History
+from pilz.settings.base import is_path
+from pilz.settings.job import Job
+
+
+def guard_written(job: Job, more: Mapping[str, str | Path | None]) -> None:
+    """Check the job's own outputs and `more`, each named as the user gave it."""
+    output = job.score.output
+    written = {"model": job.model, "score.output.path": output and output.path, **more}
+    taken = dict(_read(job))
+    if output and output.url and is_path(output.url):
+        taken["the output database"] = output.url
+    if output and output.path:
+        taken["the ledger"] = str(ledger_beside(output.path))
+    if job.model:
+        taken["a kept model"] = str(History(job.model).folder / "*.json")
+    for key, path in written.items():
+        if not path:
+            continue
+        if Path(path).is_dir():
+            raise JobError(f"{key} is {path}, which is a folder. Name a file.")
+        for what, url in taken.items():
+            if _covers(url, Path(path)):
+                raise JobError(f"{key} is {path}, which is also {what}. Choose another path.")
+        taken[key] = str(Path(path).absolute())
+
+
+def _read(job: Job) -> Iterator[tuple[str, str]]:
+    if job.file:
+        yield "the job file", str(job.file)
+    sources = {
+        "source": job.source,
+        "score.source": job.scoring_source,
+        "evaluate.source": job.evaluation_source,
+    }
+    for section, source in sources.items():
+        if is_path(source.url):
+            yield f"read as {section}.url", source.url
+        if source.query_file:
+            yield f"read as {section}.query_file", str(source.query_file)
+
+
+def _covers(url: str, path: Path) -> bool:
+    """Whether the path is one of the URL's files, or would be once written."""
+    if path.exists():
+        return any(path.samefile(file) for file in matching_files(url))
+    folder, pattern = split_glob(url)
+    place, folder = path.resolve(), folder.resolve()
+    if not place.is_relative_to(folder):
+        return False
+    below = place.relative_to(folder)
+    if "**" in pattern:
+        return below.match(pattern.rpartition("/")[2])
+    same_depth = len(below.parts) == len(Path(pattern).parts)
+    return same_depth and (below.as_posix() == pattern or below.match(pattern))

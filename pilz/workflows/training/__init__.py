@@ -1,0 +1,1 @@
+"""What `init`, `train` and `tune` share."""

@@ -1,0 +1,73 @@
+"""`train --if-better`: set the new model against the current one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pilz.darkwing.out_of_sample import SAMPLE_ROWS, out_of_sample, with_columns, with_split
+from pilz.darkwing.sampling.pool import sample_of
+from pilz.darkwing.splits.table import LabelledTable
+from pilz.errors import DataError, listing
+from pilz.evaluation.comparison import Comparison, compare
+from pilz.learn.sampler import Rows
+from pilz.model.base import Floats, Ints
+from pilz.model.model import StoredModel
+from pilz.model.predictor import probabilities
+from pilz.model.training.split import SEEN_BY_ALL
+
+_FEWEST_ROWS = 20
+"""Of the second-largest class."""
+
+
+def challenge(current: StoredModel, new: StoredModel, table: LabelledTable) -> Comparison:
+    """Compare them on those of the new model's training rows that neither saw."""
+    if not current.target.is_like(new.target):
+        raise _cannot("They predict different things.")
+    columns = {column.name: column for column in table.columns}
+    changed = [
+        column.name
+        for column in current.inputs
+        if not table.relation.find(column.name)
+        or columns.get(column.name, column).kind != column.kind
+    ]
+    if changed:
+        raise _cannot(f"The current one reads {listing(changed)}, now absent or of another type.")
+    table = with_columns(table, current.inputs)
+    champion = with_split(table, current)
+    role, split_hash = (champion or table).free_names("role", "split_hash")
+    if champion:
+        table = replace(champion, champion=(current.training.split, role, split_hash))
+    rows = as_champion = sample_of(table, SAMPLE_ROWS)
+    if champion:
+        split = rows.values[role].fill_null(SEEN_BY_ALL).to_numpy()
+        as_champion = replace(rows, role=split, split_hash=rows.values[split_hash].to_numpy())
+    theirs = out_of_sample(current, as_champion, champion is not None, is_training=True).held_out_by
+    ours = new.training.split.held_out_by(rows.role, rows.split_hash)
+    shared = (theirs != SEEN_BY_ALL) & (ours != SEEN_BY_ALL)
+    rows = rows.where(shared)
+    if np.sort(np.bincount(rows.label, minlength=2))[-2] < _FEWEST_ROWS:
+        raise _cannot(
+            "Too few rows are known to be held out by both; keep train.seed, source.key and "
+            "`holdout` the same."
+        )
+    as_current = np.array([current.target.classes.index(name) for name in new.target.classes])
+    predicted = (
+        _probabilities(current, rows, theirs[shared], as_current[rows.label]),
+        _probabilities(new, rows, ours[shared], rows.label),
+    )
+    return compare((current.id, new.id), predicted, rows.weight)
+
+
+def _probabilities(model: StoredModel, rows: Rows, held_out_by: Ints, label: Ints) -> Floats:
+    log_odds = model.log_odds_by_fold(rows.values, held_out_by)
+    # Tuning suits other rows than these, or has seen them.
+    every = probabilities(model.tuning.undo.apply(log_odds) if model.tuning else log_odds)
+    predicted: Floats = every[np.arange(len(every)), label]
+    return predicted
+
+
+def _cannot(reason: str) -> DataError:
+    return DataError(
+        f"--if-better cannot compare the two models. {reason} The current model stays; to "
+        "replace it, train without --if-better."
+    )

@@ -1,0 +1,158 @@
+"""The text of a new job file."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from pilz.errors import redacted
+from pilz.settings.base import is_path
+from pilz.settings.job import Job
+from pilz.settings.load import assign
+
+_LISTED = 40
+
+
+@dataclass(frozen=True)
+class Findings:
+    target: str
+    classes: dict[str, int]
+    """Rows by class. For a binary target: the rest, then the positive value."""
+    unlabelled: int
+    key: list[str]
+    features: dict[str, str]
+    """Each one's kind."""
+    left_out: dict[str, str]
+    likely_leaks: list[str]
+    dates: list[str]
+    needs_password: bool
+
+
+def without_secret(url: str) -> str:
+    """Spark's token is read from a variable; PostgreSQL finds its password itself."""
+    url = redacted(url).replace(":***@", "@").replace("token=***", "token=${SPARK_TOKEN}")
+    return re.sub(r"(?i)\w*password=\*\*\*&?", "", url).rstrip("?&") if "***" in url else url
+
+
+def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) -> str:
+    data = _settings(job, found, path)
+    for key, value in changes.items():
+        if key not in ("source.url", "source.query_file"):
+            assign(data, key, value)
+    notes = _notes(found)
+    sections = ["source", "target", "features", "train", "holdout", "decision", "model", "score"]
+    blocks = [
+        f"# Run: pilz train {path.name!r}, then pilz score, export or report.\n".replace("'", "")
+    ]
+    for section in dict.fromkeys((*sections, *data)):
+        above, example = notes.get(section, ([], []))
+        body = _yaml({section: data[section]}) if section in data else _comments(example)
+        blocks.append(_comments(above) + body)
+    return "\n".join(filter(None, blocks))
+
+
+def _settings(job: Job, found: Findings, path: Path) -> dict[str, Any]:
+    source, folder = job.source, path.absolute().parent
+    url = (
+        _literal(_beside(source.url, folder)) if is_path(source.url) else without_secret(source.url)
+    )
+    keys = {
+        "url": url,
+        "table": source.table,
+        "query_file": source.query_file and _beside(str(source.query_file), folder),
+        "key": [*map(_literal, found.key)] if found.key[1:] else _literal("".join(found.key)),
+    }
+    target = {"column": _literal(found.target)}
+    if len(found.classes) == 2:
+        target["positive"] = _literal(list(found.classes)[1])
+    stem = re.sub(r"\W+", "_", path.stem).lower()
+    output = {"path": f"{stem}_scores.{'csv' if source.storage == 'csv' else 'parquet'}"}
+    if Path(source.url).name != Path(source.url).name.translate(str.maketrans("", "", "*?[")):
+        output = {"path": f"{stem}_scores/{output['path']}"}  # out of the pattern's reach
+    return {
+        "source": {key: value for key, value in keys.items() if value},
+        "target": target,
+        "score": {"output": output if source.is_file else {"table": f"{stem}_scores"}},
+    }
+
+
+def _beside(file: str, folder: Path) -> str:
+    """Relative where the two share a folder below the root, so that they can move together."""
+    shared = (
+        Path(file).anchor == folder.anchor
+        and len(Path(os.path.commonpath([file, folder])).parts) > 1
+    )
+    return Path(
+        os.path.relpath(Path(file).resolve(), folder.resolve()) if shared else file
+    ).as_posix()
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"\$(?=\{[A-Za-z_]\w*\})", "$$", text)
+
+
+def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
+    """For each section: the lines above it, and an example for when it is not set."""
+    total = sum(found.classes.values())
+    shares = [f"{name}: {rows:,} rows, {rows / total:.2%}" for name, rows in found.classes.items()]
+    columns = [f"{name}: {kind}" for name, kind in found.features.items()]
+    columns = [
+        *columns[:_LISTED],
+        *[f"and {len(columns) - _LISTED:,} more"] * (len(columns) > _LISTED),
+    ]
+    columns += [f"{name}: left out, as {reason}" for name, reason in found.left_out.items()]
+    columns += [
+        f"{name} gives the label away. Exclude it, unless it is known in time."
+        for name in found.likely_leaks
+        if name not in found.left_out
+    ]
+    source = [
+        "The password is not kept here. Set PGPASSWORD or SPARK_TOKEN."
+    ] * found.needs_password
+    source += ["With a `key`, each score names its row. Without one, scores are in row order."] * (
+        not found.key
+    )
+    holdout = [
+        "The table has dates. Holding out its latest rows shows how the model will do later."
+    ]
+    cost = ["decision:", "  cost: {false_positive: 1, false_negative: 10}", "  capacity: 100"]
+    return {
+        "source": (source, []),
+        "target": (shares, []),
+        "features": (
+            columns,
+            [
+                "",
+                "features:",
+                "  exclude: []      # columns that are not known when scoring",
+                "  categorical: []  # numbers that are codes",
+            ],
+        ),
+        "holdout": (holdout, ["holdout:", f"  time: {_yaml(found.dates[0]).splitlines()[0]}"])
+        if found.dates
+        else ([], []),
+        "decision": (
+            ["Which rows to flag: by what a mistake costs, or how many can be handled."],
+            cost,
+        )
+        if len(found.classes) == 2
+        else ([], []),
+        "score": (["To score other rows than these, add a `source` here."], []),
+    }
+
+
+def _comments(lines: list[str]) -> str:
+    printable = ("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "".join(f"# {line}".rstrip() + "\n" for line in printable)
+
+
+def _yaml(value: Any) -> str:
+    writer, text = YAML(pure=True), io.StringIO()
+    writer.width = 2**20
+    writer.dump(value, text)
+    return text.getvalue()
