@@ -31,6 +31,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Word a failure to write this path as an error that the user can act on."""
     try:
         yield
     except OSError as error:
@@ -45,9 +46,11 @@ def remove_leftovers(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replace a file by this text, in UTF-8."""
     write_bytes(path, text.encode())
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Replace a file by these bytes."""
     with replacing(path) as scratch:
         scratch.write_bytes(content)

@@ -44,6 +44,7 @@ def did_you_mean(wrong: str, known: Iterable[str], noun: str) -> str:
 
 
 def listing(values: Iterable[object], most: int = 20) -> str:
+    """The values, quoted and joined, with any beyond `most` only counted."""
     shown = [repr(value) for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest

@@ -69,6 +69,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a frame or an array, and a label for each row."""
         if y is None:
             raise ValueError("PilzClassifier requires y to be passed, but the target y is None.")
         frame, labels = self._frame(X, reset=True), column_or_1d(y, warn=True)
@@ -102,6 +103,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's true probabilities, in the order of `classes_`."""
         check_is_fitted(self)
         frame = self._frame(X, reset=False)
         frame.columns = self._columns

@@ -11,6 +11,7 @@ from pilz.errors import PilzError
 
 
 def main() -> None:
+    """Run the command line, and turn an expected failure into its exit code."""
     # Imports and SQL trees make many objects and little garbage.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -22,7 +22,7 @@ app = typer.Typer(
     epilog="Exit codes: 0 done, 1 the engine or the run failed, 2 bad job or data, 3 an alert.",
 )
 
-Job = Annotated[Path, Argument(metavar="JOB", help="The job's YAML file.")]
+JobFile = Annotated[Path, Argument(metavar="JOB", help="The job's YAML file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the job.")
@@ -92,7 +92,7 @@ def init(
 
 @app.command()
 def train(
-    job: Job,
+    job: JobFile,
     if_better: Annotated[
         bool, Option("--if-better", help="Keep the current model unless the new one wins.")
     ] = False,
@@ -106,7 +106,7 @@ def train(
 
 @app.command()
 def score(
-    job: Job, as_of: AsOf = None, as_json: Json = False, overrides: Set = None, log: Log = None
+    job: JobFile, as_of: AsOf = None, as_json: Json = False, overrides: Set = None, log: Log = None
 ) -> None:
     """Score in the engine and write the output."""
     _run("score", job, as_json, overrides, log, as_of=as_of)
@@ -114,7 +114,7 @@ def score(
 
 @app.command()
 def export(
-    job: Job,
+    job: JobFile,
     dialect: Annotated[str | None, Option(metavar="NAME", help="Left out, the source's.")] = None,
     table: Annotated[
         str | None, Option("--from", metavar="TABLE", help="Score this table, or dbt model.")
@@ -140,7 +140,7 @@ def export(
 
 @app.command()
 def evaluate(
-    job: Job,
+    job: JobFile,
     on: On = None,
     where: Where = None,
     by: By = None,
@@ -154,7 +154,7 @@ def evaluate(
 
 @app.command()
 def tune(
-    job: Job,
+    job: JobFile,
     on: On = None,
     where: Where = None,
     base_rate: Annotated[float | None, Option(metavar="RATE", help="Shift to this rate.")] = None,
@@ -168,7 +168,7 @@ def tune(
 
 @app.command()
 def explain(
-    job: Job,
+    job: JobFile,
     rules: Annotated[int, Option(min=0, max=100, metavar="N", help="Most rules to show.")] = 10,
     as_json: Json = False,
     overrides: Set = None,
@@ -180,7 +180,7 @@ def explain(
 
 @app.command()
 def report(
-    job: Job,
+    job: JobFile,
     out: Out = None,
     on: On = None,
     where: Where = None,
@@ -195,7 +195,7 @@ def report(
 
 @app.command()
 def monitor(
-    job: Job, as_of: AsOf = None, as_json: Json = False, overrides: Set = None, log: Log = None
+    job: JobFile, as_of: AsOf = None, as_json: Json = False, overrides: Set = None, log: Log = None
 ) -> None:
     """Check for drift and, with labels, for lost accuracy."""
     if _run("monitor", job, as_json, overrides, log, as_of=as_of).alerts:
@@ -203,14 +203,14 @@ def monitor(
 
 
 @app.command()
-def runs(job: Job, as_json: Json = False, overrides: Set = None, log: Log = None) -> None:
+def runs(job: JobFile, as_json: Json = False, overrides: Set = None, log: Log = None) -> None:
     """Show the history of scoring runs."""
     _run("runs", job, as_json, overrides, log)
 
 
 @app.command()
 def models(
-    job: Job,
+    job: JobFile,
     use: Annotated[str | None, Option(metavar="ID", help="Make this model current.")] = None,
     as_json: Json = False,
     overrides: Set = None,

@@ -12,6 +12,7 @@ from pilz.errors import PilzError
 
 
 def print_json(result: Any) -> None:
+    """Print a command's result as one JSON object."""
     content = result.as_dict() if hasattr(result, "as_dict") else dataclasses.asdict(result)
     print(json.dumps(content, default=_plain, ensure_ascii=False))
 
@@ -21,6 +22,7 @@ def _plain(value: object) -> str:
 
 
 def print_lines(lines: Iterator[str]) -> None:
+    """Print a command's text, with no character that could steer the terminal."""
     for line in lines:
         print(printable(line).rstrip())
 
@@ -42,11 +44,13 @@ def table(rows: Sequence[Sequence[str]], *, text_columns: int = 1) -> Iterator[s
 
 
 def figure(value: float | None, digits: int = 4) -> str:
+    """A number to so many digits, or a dash for none."""
     return "-" if value is None else f"{value:.{digits}f}"
 
 
 @contextmanager
 def failing_as_json(wanted: bool) -> Iterator[None]:
+    """If JSON is `wanted`, print a failure in the block as JSON too."""
     try:
         yield
     except PilzError as error:

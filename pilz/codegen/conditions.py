@@ -7,17 +7,22 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
-from pilz.codegen.nodes import Sql, all_of, any_of, case, name, whole
+from pilz.codegen.nodes import Sql, all_of, any_of, name, whole
 from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.values import literal, read
 from pilz.model.base import Level
 from pilz.model.columns import Column, Kind
-from pilz.model.conditions import Condition, OneOf, Path, Predicate, Range
-from pilz.model.derived import OPERAND_SIZES, Arithmetic, Derived, Lookup, LookupKey
+from pilz.model.conditions import Condition, NodePath, OneOf, Predicate, Range
+from pilz.model.derived import Derived
 from pilz.model.training.profile import Distribution
 
-_LONG_LIST = 100
-_OPERATORS: dict[str, type[exp.Binary]] = {"-": exp.Sub, "*": exp.Mul, "/": exp.Div}
+_OPERATORS: dict[str, type[exp.Binary]] = {
+    "+": exp.Add,
+    "-": exp.Sub,
+    "*": exp.Mul,
+    "/": exp.Div,
+    "<": exp.LT,
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Scope:
 
     @classmethod
     def of(cls, columns: Sequence[Column], pipeline: Pipeline, dialect: Dialect) -> "Scope":
+        """A scope with a fresh alias for each column."""
         aliases = {column.name: pipeline.alias(column.name) for column in columns}
         return cls(dialect, aliases, {column.name: column.kind for column in columns})
 
@@ -41,6 +47,7 @@ class Scope:
         return cls(dialect, {}, {c.name: c.kind for c in columns}, {c.name: c for c in columns})
 
     def reads(self, columns: Iterable[Column]) -> list[Sql]:
+        """The expressions that read these columns from the source, under their aliases."""
         return [nodes.named(read(c, self.dialect), self.aliases[c.name]) for c in columns]
 
     def with_derived(
@@ -48,22 +55,25 @@ class Scope:
     ) -> tuple["Scope", list[Sql]]:
         """A scope that also has these features, and the columns that compute them."""
         aliases = {feature.name: pipeline.alias(feature.name) for feature in derived}
-        columns = [nodes.named(self._derived(f), aliases[f.name]) for f in derived]
+        columns = [nodes.named(f.sql(self), aliases[f.name]) for f in derived]
         kinds = dict.fromkeys(aliases, Kind.NUMBER)
         return Scope(self.dialect, {**self.aliases, **aliases}, {**self.kinds, **kinds}), columns
 
     def joined(self, others: Sequence["Scope"]) -> "Scope":
+        """A scope with the features of all these."""
         every = (self, *others)
         aliases = {feature: alias for scope in every for feature, alias in scope.aliases.items()}
         kinds = {feature: kind for scope in every for feature, kind in scope.kinds.items()}
         return Scope(self.dialect, aliases, kinds)
 
     def value(self, feature: str) -> Sql:
+        """A feature's value."""
         if feature in self.unread:
             return read(self.unread[feature], self.dialect)
         return name(self.aliases[feature])
 
-    def path(self, path: Path) -> Sql:
+    def path(self, path: NodePath) -> Sql:
+        """True for the rows that take this way down a tree."""
         # A comparison with NULL is not false, so NOT alone would lose those rows.
         return all_of(
             self.condition(step.condition)
@@ -73,9 +83,11 @@ class Scope:
         )
 
     def condition(self, condition: Condition) -> Sql:
+        """True where any of the condition's rules holds."""
         return any_of(all_of(map(self.predicate, rule)) for rule in condition)
 
     def predicate(self, predicate: Predicate) -> Sql:
+        """True where the predicate holds. For a missing value it may be NULL."""
         feature, kind = predicate.feature, self.kinds[predicate.feature]
         if isinstance(predicate, OneOf):
             return self.among(
@@ -90,6 +102,7 @@ class Scope:
         return any_of([inside, nodes.is_null(self.value(feature))]) if predicate.missing else inside
 
     def among(self, feature: str, levels: Sequence[Level | None]) -> Sql:
+        """True where the feature has one of these levels. None stands for missing."""
         kind = self.kinds[feature]
         listed = [literal(level, kind, self.dialect) for level in levels if level is not None]
         options = [nodes.among(self.value(feature), listed)] if listed else []
@@ -105,7 +118,7 @@ class Scope:
         whens.append((nodes.is_null(self.value(feature)), whole(histogram.missing_bin)))
         if known:  # first, where DuckDB hashes a long list
             whens.insert(0, (self.is_unseen(feature, known), whole(histogram.unseen_bin)))
-        return case(whens, whole(len(predicates)))
+        return nodes.case(whens, whole(len(predicates)))
 
     def is_unseen(self, feature: str, known: Sequence[Level]) -> Sql:
         """Not true of a missing value."""
@@ -113,50 +126,15 @@ class Scope:
             return nodes.not_null(self.value(feature))
         return exp.Not(this=exp.Paren(this=self.among(feature, known)))
 
-    def _derived(self, feature: Derived) -> Sql:
-        if not isinstance(feature, Arithmetic):
-            grades = {key: grade for grade, keys in feature.grades.items() for key in keys}
-            return self._lookup(feature, grades)
-        left, right = map(self._operand, feature.columns)
-        if feature.operator == "/":
-            right = exp.Nullif(this=right, expression=whole(0))
-        return _OPERATORS[feature.operator](this=left, expression=right)
+    case = staticmethod(nodes.case)
+    total = staticmethod(nodes.total)
+    call = staticmethod(nodes.call)
 
-    def _operand(self, feature: str) -> Sql:
-        tiny, usable = (
-            nodes.below(exp.Abs(this=self.value(feature)), nodes.double(size))
-            for size in OPERAND_SIZES
-        )
-        return case([(tiny, whole(0)), (usable, self.value(feature))])
+    def number(self, value: float) -> Sql:
+        """With the three above and `apply`, this makes a scope a derived feature's `SqlWriter`."""
+        return literal(value, Kind.NUMBER, self.dialect)
 
-    def _keyed(self, lookup: Lookup, column: str, keys: Sequence[Level | None]) -> Sql:
-        if column not in lookup.bands:
-            return self.among(column, keys)
-        ranges = (lookup.band(column, key) for key in keys if key is not None)
-        inside = [self.predicate(Range(feature=column, low=low, high=high)) for low, high in ranges]
-        return any_of([*inside, nodes.is_null(self.value(column))] if None in keys else inside)
-
-    def _lookup(self, lookup: Lookup, grades: Mapping[LookupKey, int], nested: int = 0) -> Sql:
-        """A CASE for each column from the one numbered `nested`, one inside the other."""
-        first, *rest = lookup.columns[nested:]
-        if not rest:
-            by_grade: dict[int, list[Level | None]] = {}
-            for (level,), grade in grades.items():
-                by_grade.setdefault(grade, []).append(level)
-            whens = [
-                (self._keyed(lookup, first, levels), whole(grade))
-                for grade, levels in by_grade.items()
-            ]
-            if len(grades) <= _LONG_LIST or nested:
-                return case(whens, whole(0))
-            # DuckDB hashes a list only in a first WHEN, which is over ten times faster.
-            return nodes.total([case([when], whole(0)) for when in whens])
-        by_level: dict[Level | None, dict[LookupKey, int]] = {}
-        for key, grade in grades.items():
-            by_level.setdefault(key[0], {})[key[1:]] = grade
-        levels = sorted(by_level, key=lambda level: (level is None, level))
-        whens = [
-            (self._keyed(lookup, first, [v]), self._lookup(lookup, by_level[v], nested + 1))
-            for v in levels
-        ]
-        return case(whens, whole(0))
+    def apply(self, operator: str, left: Sql, right: Sql) -> Sql:
+        """One of + - * / <. A division by 0 is NULL."""
+        divisor = exp.Nullif(this=right, expression=whole(0))
+        return nodes.apply(_OPERATORS[operator], left, divisor if operator == "/" else right)

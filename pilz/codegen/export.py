@@ -23,6 +23,8 @@ _REFERENCE = "pilz_dbt_reference"
 
 @dataclass(frozen=True)
 class Form:
+    """The kind of text to write, and whether it must fit the engine's limits."""
+
     format: str = "select"
     view: exp.Table | None = None
     reference: str | None = None
@@ -36,6 +38,7 @@ class Form:
 
 
 def exported(scoring: Scoring, dialect: Dialect, form: Form) -> str:
+    """The scoring query as text, under a header that says what the model is."""
     if form.reference:
         scoring = replace(scoring, source=nodes.select_from(exp.table_(_REFERENCE)))
     select = scoring_select(scoring, dialect)
@@ -109,6 +112,7 @@ _SMALLER = (
 
 
 def check_limits(select: exp.Select, text: str, dialect: Dialect) -> None:
+    """Refuse SQL that the engine would, naming the limit and the way out."""
     limits = dialect.limits
     columns = max(len(step.this.selects) for step in select.ctes)
     for found, most, what, remedy in (
@@ -125,6 +129,7 @@ def check_limits(select: exp.Select, text: str, dialect: Dialect) -> None:
 
 
 def check_names(select: exp.Select, dialect: Dialect) -> None:
+    """Refuse an output column whose name the engine would cut short."""
     most = dialect.limits.name_bytes
     for column in select.named_selects:
         if most and len(column.encode()) > most:

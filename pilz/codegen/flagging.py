@@ -7,12 +7,16 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
-from pilz.codegen.nodes import Sql, apply, case, name, named, whole
+from pilz.codegen.nodes import Sql, apply, case, cast, name, named, whole
 from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.user_sql import UserSql
+from pilz.settings.decision import Decision
 
 
 @dataclass(frozen=True)
 class Flagging:
+    """A decision with its threshold worked out."""
+
     threshold: float | None = None
     capacity: int | None = None
     costs: tuple[Sql, ...] = ()
@@ -25,6 +29,7 @@ class Flagging:
 
 
 def expected_saving(probability: str, costs: Sequence[str]) -> Sql:
+    """What flagging a row is expected to save, from the columns of these names."""
     false_positive, false_negative = map(name, costs)
     gain = apply(exp.Mul, name(probability), false_negative)
     loss = apply(exp.Mul, apply(exp.Sub, whole(1), name(probability)), false_positive)
@@ -61,3 +66,13 @@ def add_decision(
         conditions.append(exp.LTE(this=name(rank), expression=whole(flagging.capacity)))
         columns["rank"] = name(rank)
     return {"flagged": case([(nodes.all_of(conditions), exp.true())], exp.false()), **columns}
+
+
+def costs_of(decision: Decision | None, sql: UserSql) -> tuple[Sql, ...]:
+    """Of a false positive and a false negative; empty if the job has none."""
+    return tuple(
+        cast(sql.expression(cost, f"decision.cost.{key}"), "DOUBLE")
+        if isinstance(cost, str)
+        else (sql.into or sql.dialect).double(cost)
+        for key, cost in (decision.cost if decision and decision.cost else ())
+    )

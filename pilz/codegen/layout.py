@@ -15,6 +15,7 @@ _PRINTED_HERE = ("with_", "distinct", "expressions")
 
 
 def render(statement: Sql, dialect: Dialect, indent: str = "  ") -> str:
+    """The statement as text for this dialect."""
     return _Printer(dialect, indent).print(statement, "")
 
 

@@ -15,16 +15,19 @@ _MOST_ARGUMENTS = 100
 
 
 def name(column: str) -> Sql:
+    """A column, quoted."""
     return exp.Column(this=exp.Identifier(this=column, quoted=True))
 
 
 def named(value: Sql, alias: str) -> Sql:
+    """A value under an alias."""
     if isinstance(value, exp.Column) and value.name == alias:
         return value
     return exp.Alias(this=value, alias=exp.Identifier(this=alias, quoted=True))
 
 
 def text(value: str) -> Sql:
+    """A text constant."""
     first, *rest = map(exp.Literal.string, value.split("\0"))
     if not rest:
         return first
@@ -34,6 +37,7 @@ def text(value: str) -> Sql:
 
 
 def whole(value: int) -> Sql:
+    """A whole number."""
     digits = exp.Literal(this=str(abs(value)), is_string=False)
     return exp.Neg(this=digits) if value < 0 else digits
 
@@ -46,22 +50,27 @@ def double(value: float) -> Sql:
 
 
 def cast(value: Sql, to: str) -> Sql:
+    """A cast to the type that sqlglot knows by this name."""
     return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type[to]))
 
 
 def call(function: str, *arguments: Sql) -> Sql:
+    """A call that every dialect prints as it stands."""
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 
 def count_rows() -> Sql:
+    """COUNT(*)."""
     return exp.Count(this=exp.Star())
 
 
 def count_where(condition: Sql) -> Sql:
+    """The number of rows for which the condition is true."""
     return exp.Count(this=case([(condition, whole(1))]))
 
 
 def sum_of(value: Sql) -> Sql:
+    """SUM(value)."""
     return exp.Sum(this=value)
 
 
@@ -72,6 +81,7 @@ def window(function: Sql, partition: Sequence[Sql] = (), order: Sequence[Sql] = 
 
 
 def descending(value: Sql) -> Sql:
+    """An ordering from the largest value, with NULL last."""
     return exp.Ordered(this=value, desc=True, nulls_first=False)
 
 
@@ -86,15 +96,18 @@ def select_from(rows: Sql, columns: Sequence[Sql] = ()) -> exp.Select:
 
 
 def case(whens: Iterable[tuple[Sql, Sql]], otherwise: Sql | None = None) -> Sql:
+    """The value of the first condition to hold."""
     ifs = [exp.If(this=condition, true=value) for condition, value in whens]
     return exp.Case(ifs=ifs, default=otherwise) if ifs else otherwise or exp.Null()
 
 
 def apply(operator: type[exp.Binary], left: Sql, right: Sql) -> Sql:
+    """A binary operator, with parentheses around operands that need them."""
     return operator(this=_operand(left), expression=_operand(right))
 
 
 def divided(left: Sql, double: Sql) -> Sql:
+    """A quotient, whose divisor must be a double."""
     quotient = apply(exp.Div, left, double)
     quotient.set("typed", True)  # so that sqlglot adds no cast
     return quotient
@@ -105,37 +118,45 @@ def _operand(value: Sql) -> Sql:
 
 
 def equal(left: Sql, right: Sql) -> Sql:
+    """left = right."""
     return exp.EQ(this=left, expression=right)
 
 
 def below(left: Sql, right: Sql) -> Sql:
+    """left < right."""
     return exp.LT(this=left, expression=right)
 
 
 def at_least(left: Sql, right: Sql) -> Sql:
+    """left >= right."""
     return exp.GTE(this=left, expression=right)
 
 
 def is_null(value: Sql) -> Sql:
+    """value IS NULL."""
     return exp.Is(this=value, expression=exp.Null())
 
 
 def not_null(value: Sql) -> Sql:
+    """value IS NOT NULL."""
     return exp.Not(this=is_null(value))
 
 
 def among(value: Sql, options: Sequence[Sql]) -> Sql:
+    """True where the value is one of the options; never, if there are none."""
     if len(options) == 1:
         return equal(value, options[0])
     return exp.In(this=value, expressions=list(options)) if options else exp.false()
 
 
 def all_of(conditions: Iterable[Sql]) -> Sql:
+    """The conditions joined by AND; true, if there are none."""
     parts = [exp.Paren(this=c) if isinstance(c, exp.Or) else c for c in conditions]
     return reduce(lambda a, b: exp.And(this=a, expression=b), parts) if parts else exp.true()
 
 
 def any_of(conditions: Iterable[Sql]) -> Sql:
+    """The conditions joined by OR; false, if there are none."""
     parts = list(conditions)
     if len(parts) > 1:
         parts = [exp.Paren(this=c) if isinstance(c, exp.And) else c for c in parts]

@@ -11,6 +11,10 @@ from pilz.model.base import free_name
 _LONGEST_ALIAS = 48  # bytes; PostgreSQL cuts a name at 63
 
 
+Select = exp.Select
+"""A query, which the workflows pass on without looking inside."""
+
+
 class Pipeline:
     """No name made here can meet one of the source's.
 
@@ -50,6 +54,7 @@ class Pipeline:
         return select if where is None else select.where(where, copy=False)
 
     def add(self, title: str, columns: Sequence[Sql], note: str = "") -> None:
+        """Add a step of these columns, over the last step."""
         self.add_select(title, self.select(columns), note)
 
     def extend(self, title: str, columns: Sequence[Sql], note: str = "") -> None:
@@ -58,6 +63,7 @@ class Pipeline:
             self.add(title, [exp.Star(), *columns], note)
 
     def add_select(self, title: str, select: exp.Select, note: str = "") -> None:
+        """Add a step that the caller has built from `select`."""
         alias = exp.to_identifier(free_name(f"pilz_{title}", self._step_names))
         step = exp.CTE(this=select, alias=exp.TableAlias(this=alias))
         step.meta["note"] = note
@@ -68,6 +74,7 @@ class Pipeline:
         self.add_select(title, self.select([exp.Star()], condition))
 
     def reserve(self, names: Iterable[str]) -> None:
+        """Keep `alias` from giving these names."""
         self._taken.update(each.lower() for each in names)
 
     def compute_once(self) -> None:
@@ -91,6 +98,7 @@ class Pipeline:
         return self.finish(self.select(columns).group_by(*places, copy=False))
 
     def finish(self, select: exp.Select) -> exp.Select:
+        """The final SELECT, with all steps before it."""
         select.set("with_", exp.With(expressions=self._steps))
         return select
 

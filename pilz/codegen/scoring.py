@@ -36,14 +36,17 @@ class Scoring:
 
     @property
     def copied(self) -> tuple[str, ...]:
+        """The source's columns that each score row repeats."""
         return tuple(dict.fromkeys((*self.key, *self.keep)))
 
     @property
     def costs(self) -> tuple[Sql, ...]:
+        """The costs of a false positive and a false negative, if the job has any."""
         return self.flagging.costs if self.flagging else ()
 
 
 def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
+    """The query from the source's rows to the output's columns."""
     model, pipeline = scoring.model, Pipeline(scoring.source, "The rows to score.")
     if dialect.aliases_shadow:
         pipeline.reserve([*(column.name for column in model.inputs), *scoring.copied])

@@ -9,7 +9,7 @@ from sqlglot import ErrorLevel, TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from pilz.codegen.dialects import Dialect
-from pilz.codegen.nodes import Sql
+from pilz.codegen.nodes import Sql, select_from
 from pilz.errors import JobError
 
 _OPENING = (TokenType.SELECT, TokenType.WITH, TokenType.FROM, TokenType.L_PAREN, TokenType.VALUES)
@@ -43,6 +43,11 @@ def table_named(table: str, key: str, dialect: Dialect) -> exp.Table:
     return exp.Table(**dict(zip(("this", "db", "catalog"), reversed(names), strict=False)))
 
 
+def table_rows(table: str, key: str, dialect: Dialect) -> exp.Select:
+    """All rows of the table that the user named under `key`."""
+    return select_from(table_named(table, key, dialect))
+
+
 @dataclass(frozen=True)
 class UserSql:
     """Reads SQL that was written for one engine."""
@@ -54,6 +59,7 @@ class UserSql:
     """Another engine, to translate it for."""
 
     def query(self, text: str, key: str) -> Sql:
+        """One SELECT, to follow FROM. `key` names the setting in any error."""
         body, kinds = _closed(text, key, self.dialect)
         writes = any(
             kind in _WRITING and before in _PARENTHESES and after is not TokenType.COMMA
@@ -65,6 +71,7 @@ class UserSql:
         return exp.Subquery(this=exp.Var(this=f"\n{self._final(body, key)}\n"), alias=alias)
 
     def expression(self, text: str, key: str) -> Sql:
+        """One value or condition, in parentheses."""
         return exp.Paren(this=exp.Var(this=self._final(_closed(text, key, self.dialect)[0], key)))
 
     def _final(self, text: str, key: str) -> str:

@@ -31,6 +31,7 @@ def read(column: Column, dialect: Dialect) -> Sql:
 
 
 def literal(value: Level, kind: Kind, dialect: Dialect) -> Sql:
+    """The constant that a column of this kind is compared with."""
     if isinstance(value, str):
         return dialect.level(value)
     if kind.is_time:

@@ -16,6 +16,7 @@ from pilz.codegen.dialects import Dialect
 from pilz.codegen.layout import render
 from pilz.codegen.nodes import Sql, name, named, text
 from pilz.codegen.values import read
+from pilz.darkwing.ddl import Ddl
 from pilz.darkwing.relation import Field, Relation, database_rows, filtered, user_sql_of
 from pilz.errors import PilzError, RunError, redacted
 from pilz.model.columns import Column, Kind
@@ -50,20 +51,22 @@ class OutputUse(NamedTuple):
 
     @property
     def writes_table(self) -> bool:
+        """Whether the connection must be able to write."""
         return self.writable and self.output.table is not None
 
 
 class Engine(ABC):
+    """A connection to one engine. An adapter supplies what differs between them."""
+
     dialect: ClassVar[Dialect]
     driver_errors: ClassVar[tuple[type[Exception], ...]]
     replacing: ClassVar[Replacing]
+    ddl_type: ClassVar[type[Ddl]] = Ddl
     kinds: ClassVar[Mapping[str, Kind]]
     """By a pattern for the engine's name of a type."""
-    staging_options: ClassVar[str] = ""
-    """For a temporary table."""
 
     def __init__(self, traffic: Traffic) -> None:
-        self.traffic = traffic
+        self.traffic, self.ddl = traffic, self.ddl_type(self)
 
     def __enter__(self) -> Self:
         return self
@@ -79,6 +82,7 @@ class Engine(ABC):
         return result
 
     def scan(self, select: Sql) -> pl.DataFrame:
+        """Run a query that reads the source's rows."""
         return self.run(select, scans=True)
 
     @contextmanager
@@ -93,15 +97,18 @@ class Engine(ABC):
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
+        """Turn the driver's errors in the block into Pilz's."""
         try:
             yield
         except self.driver_errors as error:
             raise self._explain(error) from None
 
     def sql(self, node: Sql) -> str:
+        """The node as text in this engine's dialect."""
         return render(node, self.dialect)
 
     def quoted(self, value: str) -> str:
+        """A text constant, as SQL."""
         return self.sql(self.dialect.string(value))
 
     def relation(self, source: Source, section: str, trained: Sequence[Column] = ()) -> Relation:
@@ -115,15 +122,18 @@ class Engine(ABC):
         return Relation(select, fields, [] if shadowed else row_id)
 
     def kind_of(self, type_name: str) -> Kind | None:
+        """The kind of one of the engine's types; None if it cannot be a feature."""
         found = (k for p, k in self.kinds.items() if re.fullmatch(p, type_name, re.DOTALL))
         return next(found, None)
 
     def hash_check(self) -> int:
+        """The hash of a constant. Where it differs, so does every row's assignment."""
         check = named(self.mix(self.digest([self.dialect.exact_text(text("pilz"))]), 0), "check")
         return int(self.run(exp.Select(expressions=[check])).item())
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Commit the block's statements together, or none of them."""
         self._begin()
         try:
             yield
@@ -149,14 +159,16 @@ class Engine(ABC):
     def _explain(self, error: Exception) -> PilzError: ...
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the connection, and undo what was changed on a borrowed one."""
 
     @abstractmethod
     def describe(self, select: exp.Select) -> tuple[Field, ...]:
         """The columns of a SELECT, without reading its rows."""
 
     @abstractmethod
-    def tables(self) -> list[str]: ...
+    def tables(self) -> list[str]:
+        """The tables and views that a job could name."""
 
     @abstractmethod
     def digest(self, values: Sequence[Sql]) -> Sql:
@@ -203,15 +215,12 @@ class Engine(ABC):
         return
 
     def end_streaming(self) -> None:
+        """Undo `expect_streaming`."""
         return
 
     def _row_id(self, table: exp.Table) -> list[Sql]:
         """Hidden columns that tell a table's rows apart."""
         return []
-
-    def has_schema(self, table: exp.Table) -> bool:
-        """Needed only where `CREATE SCHEMA IF NOT EXISTS` takes a right that a role may lack."""
-        return False
 
     def locking(self, table: exp.Table) -> AbstractContextManager[object]:
         """Keep other runs from this output. An engine may do so by opening it."""
@@ -219,6 +228,7 @@ class Engine(ABC):
 
 
 def busy(output: object) -> RunError:
+    """The error for an output that another run holds."""
     return RunError(
         f"Another run or program holds a lock on {output}. Wait for it to end, then run this again."
     )

@@ -15,6 +15,7 @@ from pilz.darkwing.engine import busy
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """A private folder for the block. Those of killed runs are removed first."""
     root = Path(tempfile.gettempdir())
     for lock in root.glob(f"pilz-{'[0-9a-f]' * 32}.lock"):
         # Its owner still runs, or is another user. A Timeout is an OSError.
@@ -39,6 +40,7 @@ def _owning(folder: Path, wait: float) -> Iterator[Path]:
 
 @contextmanager
 def file_lock(lock: Path, output: object, wait: float) -> Iterator[None]:
+    """Hold a lock for the block, waiting up to `wait` seconds for another run's."""
     with writing(lock):
         try:
             held = FileLock(lock, timeout=wait).acquire()

@@ -49,10 +49,12 @@ class OutOfSample:
 
     @property
     def usable(self) -> Mask:
+        """The rows that some predictor never saw."""
         usable: Mask = self.held_out_by != SEEN_BY_ALL
         return usable
 
     def refuse_if_none(self) -> None:
+        """Raise, with the reason, if no row can be judged."""
         if self.usable.any():
             return
         if self.by_split:

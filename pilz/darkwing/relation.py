@@ -19,6 +19,8 @@ _UNKNOWN = Written()
 
 @dataclass(frozen=True)
 class Field:
+    """A column of a source, as its engine describes it."""
+
     name: str
     type: str
     """The engine's name for the type, for messages."""
@@ -41,6 +43,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Relation:
+    """A SELECT of a source's rows, and its columns."""
+
     select: exp.Select
     fields: tuple[Field, ...]
     row_id: Sequence[Sql] = ()
@@ -53,6 +57,7 @@ class Relation:
         return found[0] if len(found) == 1 else None
 
     def field(self, name: str, key: str) -> Field:
+        """The column that the setting `key` names, or an error that suggests one."""
         if field := self.find(name):
             return field
         hint = did_you_mean(name, [field.name for field in self.fields], "columns")
@@ -67,6 +72,7 @@ def readable(field: Field) -> Field:
 
 
 def user_sql_of(source: Source, dialect: Dialect) -> UserSql:
+    """The reader of a source's SQL, with its date for `:as_of`."""
     return UserSql(dialect, source.as_of or datetime.now(UTC).date())
 
 
@@ -80,6 +86,7 @@ def database_rows(source: Source, section: str, sql: UserSql) -> Sql:
 
 
 def filtered(rows: Sql, source: Source, section: str, sql: UserSql) -> exp.Select:
+    """A SELECT of these rows under the source's `where`."""
     select = select_from(rows)
     if source.where is not None:
         select.where(sql.expression(source.where, f"{section}.where"), copy=False)

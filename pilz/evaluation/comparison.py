@@ -13,6 +13,8 @@ _ROUNDING = 1e-5
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two models' log losses on the same rows, and whether the new one won."""
+
     current_id: str
     new_id: str
     rows: int

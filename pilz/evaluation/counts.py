@@ -28,21 +28,27 @@ COLUMNS = {
 
 
 class Ranked(NamedTuple):
+    """The same rows for computing metrics, and for applying a decision."""
+
     histogram: ScoreHistogram
     ranking: Ranking
 
 
 @dataclass(frozen=True)
 class Counts:
+    """The lines that an engine counted, with the columns in `COLUMNS`."""
+
     lines: pl.DataFrame
     class_weights: tuple[float, float] = (1.0, 1.0)
     """Of non-target and target rows, to show a binary model at another base rate."""
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> "Counts":
+        """From a query's result, whose columns come in that order."""
         return cls(pl.DataFrame(frame.get_columns(), schema=COLUMNS))
 
     def segments(self) -> dict[str | None, "Counts"]:
+        """The counts of each value of `--by`, with missing last."""
         parts = self.lines.sort("segment", nulls_last=True).partition_by("segment")
         return {part["segment"][0]: Counts(part, self.class_weights) for part in parts}
 
@@ -54,6 +60,7 @@ class Counts:
         return Counts(self.lines.with_columns(segment=segment), self.class_weights)
 
     def by_probability(self, view: int) -> Ranked:
+        """The rows in falling order of one class's probability."""
         lines = self.lines.filter(view=view)
         # Rounded, so that rows which tie stay together whatever order they were summed in.
         ranking = self._ranking(lines, (lines["probability"] / lines["weight"]).round_sig_figs(10))
@@ -69,6 +76,7 @@ class Counts:
         return Ranked(histogram, ranking)
 
     def by_saving(self) -> Ranking:
+        """The rows in falling order of their expected saving."""
         lines = self.lines.filter(view=DECISION_VIEW)
         return self._ranking(lines, lines["bucket"].cast(pl.Float64))
 

@@ -27,6 +27,8 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class ReliabilityBin:
+    """Rows of similar probability, and their true rate."""
+
     rows: float
     mean_probability: float
     rate: Estimate
@@ -34,6 +36,8 @@ class ReliabilityBin:
 
 @dataclass(frozen=True)
 class Lift:
+    """What flagging a share of the rows from the top would catch."""
+
     top_share: float
     precision: float
     recall: float
@@ -69,6 +73,7 @@ def reliability(ranking: Ranking) -> list[ReliabilityBin]:
 
 
 def lift(ranking: Ranking) -> list[Lift]:
+    """The lift of each usual share that holds at least ten rows."""
     total, everything = float(ranking.target.weight.sum()), float(ranking.weight.sum())
     table = []
     for top in _LIFT_AT:

@@ -7,6 +7,8 @@ from pilz.evaluation.intervals import Estimate
 
 @dataclass(frozen=True)
 class CountedRule:
+    """A rule in words, with the rows that it picks and their rate."""
+
     predicts: str
     words: str
     sql: str | None
@@ -19,6 +21,8 @@ class CountedRule:
 
 @dataclass(frozen=True)
 class Pair:
+    """Two columns that the model tests together."""
+
     columns: tuple[str, str]
     share: float
     """Of all movement in log-odds, the share made by testing the two at once."""
@@ -26,6 +30,8 @@ class Pair:
 
 @dataclass(frozen=True)
 class PairCell:
+    """One combination of two columns' groups, and its rate."""
+
     first: str
     second: str
     rows: float
@@ -34,6 +40,8 @@ class PairCell:
 
 @dataclass(frozen=True)
 class PairTable:
+    """A class's rate over the groups of two columns."""
+
     columns: tuple[str, str]
     predicts: str
     groups: tuple[list[str], list[str]]
@@ -42,6 +50,8 @@ class PairTable:
 
 @dataclass(frozen=True)
 class TreeLine:
+    """One branch of a tree that is shown whole."""
+
     predicts: str
     depth: int
     words: str
@@ -54,6 +64,8 @@ class TreeLine:
 
 @dataclass(frozen=True)
 class Explanation:
+    """What a model goes by."""
+
     model_id: str
     basis: str
     """Which rows were counted."""

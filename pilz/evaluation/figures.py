@@ -21,6 +21,8 @@ from pilz.settings.decision import Decision
 
 @dataclass(frozen=True)
 class ClassFigures:
+    """The metrics and curves of one class against the rest."""
+
     name: str
     metrics: Metrics
     curve: list[CurvePoint]
@@ -30,6 +32,8 @@ class ClassFigures:
 
 @dataclass(frozen=True)
 class Segment:
+    """The figures for one value of `--by`."""
+
     value: str | None
     classes: dict[str, Metrics]
     outcome: Outcome | None
@@ -37,6 +41,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How good a model and its decision are, on rows that it never saw."""
+
     model_id: str
     target: str
     basis: str
@@ -52,6 +58,7 @@ class Evaluation:
 
     @property
     def is_binary(self) -> bool:
+        """Whether the target has two classes."""
         return len(self.classes) == 1
 
     def as_dict(self) -> dict[str, Any]:
@@ -82,6 +89,7 @@ class Measured:
 def evaluation_of(
     model: StoredModel, measured: Measured, decision: Decision | None, batch_rows: int | None
 ) -> Evaluation:
+    """All figures from the measured rows. A batch has `batch_rows` rows, if that is known."""
     counts, target = measured.counts, model.target
     ranked = _ranked(model, counts, decision)
     names = [target.classes[index] for index in target.modelled]

@@ -8,11 +8,14 @@ Z = 1.96
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value and its interval."""
+
     value: float
     low: float
     high: float
 
     def times(self, factor: float) -> "Estimate":
+        """The estimate of a multiple of the value."""
         return Estimate(self.value * factor, self.low * factor, self.high * factor)
 
     @property
@@ -37,5 +40,6 @@ def share(
 
 
 def amount(value: float, variance: float) -> Estimate:
+    """A normal interval around a value."""
     reach = Z * math.sqrt(max(variance, 0.0))
     return Estimate(value, value - reach, value + reach)

@@ -24,6 +24,7 @@ class Metrics:
 
 
 def metrics_of(histogram: ScoreHistogram) -> Metrics:
+    """The metrics of one class against the rest."""
     probability, target, other = map(
         np.array, (histogram.probability, histogram.target, histogram.other)
     )

@@ -30,6 +30,7 @@ class Side:
 
     @classmethod
     def at_fixed_cost(cls, weight: tuple[float, ...], rows: tuple[int, ...], cost: float) -> "Side":
+        """From weights and row counts, where every row costs the same."""
         total, looked = np.array(weight), np.array(rows, dtype=np.float64)
         return cls(total, looked, total * cost, (total * cost) ** 2 / np.maximum(looked, 1))
 
@@ -41,6 +42,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Ranking:
+    """Lines of rows that share a ranking score, with the best first."""
+
     score: Floats
     """Falling: a line's probability, or a number that rises with its expected saving."""
     target: Side
@@ -48,6 +51,7 @@ class Ranking:
 
     @classmethod
     def of(cls, histogram: ScoreHistogram, costs: tuple[float, float] | None = None) -> "Ranking":
+        """From a score histogram, and the costs of a false positive and a false negative."""
         false_positive, false_negative = costs or (0.0, 0.0)
         return cls(
             np.array(histogram.probability),
@@ -57,6 +61,7 @@ class Ranking:
 
     @property
     def weight(self) -> Floats:
+        """The table's rows on each line."""
         return self.target.weight + self.other.weight
 
     @property
@@ -73,6 +78,7 @@ class Ranking:
         return float(self.flagged(cut) @ self.weight / self.weight.sum())
 
     def top(self, volume: float) -> Cut:
+        """The cut that flags this share of all rows."""
         reached = np.cumsum(self.weight)
         wanted = min(volume, 1.0) * reached[-1]
         line = min(int(np.searchsorted(reached, wanted)), len(reached) - 1)

@@ -6,26 +6,31 @@ from pilz.evaluation.intervals import Estimate
 
 
 def percent(value: float | None) -> str:
+    """A share, with enough digits for a small one."""
     if value is None:
         return "-"
     return f"{value:.1%}" if value >= 0.01 or value <= 0 else f"{value * 100:.2g}%"
 
 
 def money(value: float) -> str:
+    """An amount, without cents once it is large."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def percent_range(estimate: Estimate | None) -> str:
+    """A share and its interval."""
     if estimate is None:
         return "-"
     return f"{percent(estimate.value)} ({percent(estimate.low)} to {percent(estimate.high)})"
 
 
 def money_range(estimate: Estimate) -> str:
+    """An amount and its interval."""
     return f"{money(estimate.value)} ({money(estimate.low)} to {money(estimate.high)})"
 
 
 def binding(rule: str, wanted: int, capacity: int) -> str:
+    """Which of a rule and a capacity flags fewer rows."""
     binds = "capacity" if wanted > capacity else rule
     return f"{rule} says {wanted:,}, capacity allows {capacity:,}, so {binds} binds"
 
@@ -60,6 +65,7 @@ def headline(point: OperatingPoint) -> str:
 
 
 def without_decision(evaluation: Evaluation) -> str:
+    """The headline for a job that has no decision."""
     if not evaluation.is_binary:
         right = sum(line[at] for at, line in enumerate(evaluation.confusion or []))
         share = (
@@ -106,6 +112,7 @@ def particulars(point: OperatingPoint) -> list[str]:
 
 
 def cautions(evaluation: Evaluation) -> list[str]:
+    """Reasons not to trust the operating point."""
     point, lines = evaluation.operating_point, []
     if point and not point.supported:
         lines.append(

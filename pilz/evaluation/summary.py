@@ -10,6 +10,8 @@ from pilz.model.model import StoredModel
 
 @dataclass(frozen=True)
 class Summary:
+    """What `train` prints, and a notebook shows."""
+
     model_id: str
     target: str
     rows: int
@@ -27,6 +29,7 @@ class Summary:
     """Rows that agree in these columns were kept on one side of every split."""
 
     def as_dict(self) -> dict[str, Any]:
+        """As `--json` prints it. A binary target's figures stand under `metrics`."""
         everything = asdict(self)
         if len(self.classes) == 1:
             everything["positive"], everything["metrics"] = everything.pop("classes").popitem()
@@ -34,6 +37,7 @@ class Summary:
 
 
 def summary_of(model: StoredModel) -> Summary:
+    """The summary of a stored model."""
     training, target = model.training, model.target
     names = [target.classes[index] for index in target.modelled]
     return Summary(

@@ -25,8 +25,8 @@ def likely_leaks(columns: Sequence[Column], rows: Rows) -> list[str]:
 
 def _separates(series: pl.Series, rows: Rows) -> bool:
     """Whether each row's neighbour in the column's order nearly always shares its label."""
-    # Within one value the lot decides, so that the order says nothing of the label. Rows of one
-    # entity share their lot, and count once.
+    # Within one value the split hash decides, so that the order says nothing of the label.
+    # Rows of one entity share that hash, and count once.
     frame = pl.DataFrame({"value": series, "hash": rows.split_hash, "label": rows.label})
     ordered = frame.sort("value", "hash", "label").unique("hash", keep="first", maintain_order=True)
     label = ordered["label"].to_numpy()

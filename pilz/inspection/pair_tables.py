@@ -37,6 +37,7 @@ def pair_shares(predictor: Predictor, rows: Rows, count: int) -> list[Pair]:
 
 
 def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: str) -> PairTable:
+    """The target's rate over two columns, without the cells that few rows fill."""
     arrays, words = FeatureArrays(rows.values), Words(pair, (), rows.values)
     weight = equal_weights(rows.weight, is_target)
     first, second = (

@@ -20,6 +20,7 @@ _ROWS = 40_000
 
 
 def profile_of(predictor: Predictor, columns: Sequence[Column], rows: Rows) -> Profile:
+    """The distribution of each column that the predictor reads, and of its scores."""
     few, read = rows.thinned(_ROWS), predictor.columns_read()
     histograms = {
         column.name: _levels(column, rows) if column.categorical else _column_ranges(column, few)
@@ -36,6 +37,7 @@ def profile_of(predictor: Predictor, columns: Sequence[Column], rows: Rows) -> P
 def log_odds_histograms(
     predictor: Predictor, columns: Sequence[Column], rows: Rows
 ) -> tuple[Distribution, ...]:
+    """The distribution of each ensemble's log-odds, in tenths."""
     # Off the values themselves, which an engine may round the other way.
     return tuple(
         _ranges(each, rows, _deciles(each, rows.weight) - 1e-7)

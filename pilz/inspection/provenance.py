@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pilz.learn.sampler import Rows
+from pilz.learn.sampler import Rows, spread
 from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 from pilz.model.predictor import Predictor, log_odds_by_fold
@@ -43,9 +43,9 @@ def sketch_of(
 ) -> Sketch:
     """From a sample of a source's labelled rows, each with the predictor that never saw it."""
     many = replace(rows, role=held_out_by).thinned(_COMPARED)
-    prints, is_listed = fingerprints(columns, many), many.spread(_FINGERPRINTS)
+    prints, is_listed = fingerprints(columns, many), spread(many.label, _FINGERPRINTS)
     entries = prints << _FOLD_BITS | (many.role - SEEN_BY_ALL).astype(np.uint32)
-    # Rows that share a split hash are copies; those that share only a fingerprint merely look alike.
+    # Rows that share a split hash are copies. Those that share only a fingerprint look alike.
     every = pl.DataFrame({"print": prints, "hash": many.split_hash})
     listed = every.filter(is_listed).group_by("print").agg(low=pl.min("hash"), high=pl.max("hash"))
     found = every.join(listed, "print", "left", maintain_order="left")

@@ -6,7 +6,6 @@ import numpy as np
 
 from pilz.model.base import Floats, Mask, Values
 from pilz.model.conditions import OneOf, Predicate, Range, Rule, condition_holds
-from pilz.model.derived import Lookup
 from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.trees import Ensemble, Split
 
@@ -20,8 +19,9 @@ _PREDICATE_PRICE = 0.9
 def strongest_rules(
     ensemble: Ensemble, values: Values, is_target: Mask, weight: Floats, count: int
 ) -> list[Rule]:
+    """Up to `count` short rules, from the ensemble's predicates and their pairs."""
     arrays = FeatureArrays(values, ensemble.derived)
-    crosses = {f.name for f in ensemble.derived if isinstance(f, Lookup) and f.columns[1:]}
+    crosses = {f.name for f in ensemble.derived if f.is_hard_to_read}
     hits, others = weight * is_target, weight * ~is_target
     base = hits.sum() / weight.sum()
     masks: dict[Rule, Mask] = {}

@@ -36,13 +36,17 @@ class Reason(StrEnum):
 
     @property
     def is_id(self) -> bool:
+        """Whether the column might be the table's key."""
         return self in (Reason.TEXT_ID, Reason.NUMBER_ID, Reason.NUMBERS_AS_TEXT)
 
 
 @dataclass(frozen=True)
 class Screened:
+    """The columns to learn from, and those that were left out."""
+
     usable: list[Column]
-    left_out: dict[str, Reason]
+    left_out: dict[str, str]
+    """The reason for each, which is a `Reason` if its values gave it."""
     leaks: list[str]
     """Columns that give the label away, whether they were left out or not."""
 
@@ -56,7 +60,7 @@ def screen(
     keep_leaks: bool,
 ) -> Screened:
     """`forced` columns were named by the job, so only one without variety is left out."""
-    usable, left_out = [], {}
+    usable, left_out = [], dict[str, str]()
     for column in columns:
         series = rows.values[column.name]
         reason = _no_variety(series)
@@ -73,6 +77,7 @@ def screen(
 
 
 def is_id_name(name: str) -> bool:
+    """Whether the name ends as an id's does."""
     return bool(_ID_NAME.search(name))
 
 

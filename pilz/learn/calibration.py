@@ -16,7 +16,7 @@ def calibrate(
 ) -> Calibration:
     """Fit on rows that the trees did not see; `log_odds` has a column an ensemble.
 
-    A pull towards no change keeps a handful of validation positives from spoiling
+    A penalty on any change keeps a handful of validation positives from spoiling
     probabilities that were right. Be `cautious` where the trees saw many more rows than
     these: then only the part of a correction that stands above its own noise is kept.
     """
@@ -50,7 +50,7 @@ def cross_calibrate(
 
 
 class _CalibrationLoss:
-    """Weighted multinomial log loss in (slope, shifts), with a weak pull towards no change."""
+    """Weighted multinomial log loss in (slope, shifts), with a weak penalty on any change."""
 
     _PENALTY = 1.0
 

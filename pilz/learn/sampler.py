@@ -9,13 +9,15 @@ import polars as pl
 
 from pilz.learn.kernels import Index, Sides
 from pilz.model.base import Floats, Ints, Mask, Values
-from pilz.model.conditions import Path, path_holds
+from pilz.model.conditions import NodePath, path_holds
 from pilz.model.derived import Derived
 from pilz.model.feature_arrays import FeatureArrays
 
 
 @dataclass(frozen=True)
 class Rows:
+    """A sample of labelled rows, with a column for each feature."""
+
     values: Values
     label: Ints
     weight: Floats
@@ -28,6 +30,7 @@ class Rows:
         return len(self.label)
 
     def then(self, more: "Rows") -> "Rows":
+        """These rows, followed by more."""
         values = {
             name: pl.concat([series, more.values[name]], rechunk=True)
             for name, series in self.values.items()
@@ -35,28 +38,21 @@ class Rows:
         arrays = ("label", "weight", "role", "split_hash")
         return Rows(values, *(np.append(getattr(self, a), getattr(more, a)) for a in arrays))
 
-    def spread(self, most: int) -> Mask:
-        """At most this many rows, evenly spaced within each class. A rare class keeps all."""
-        keep, sizes = np.zeros(len(self), dtype=np.bool_), np.bincount(self.label)
-        labels = [label for label in np.argsort(sizes, kind="stable").tolist() if sizes[label]]
-        for done, label in enumerate(labels):
-            count = min(int(sizes[label]), max(most // (len(labels) - done), 1))
-            keep[np.flatnonzero(self.label == label)[np.arange(count) * sizes[label] // count]] = (
-                True
-            )
-            most -= count
-        return keep
-
     def thinned(self, most: int) -> "Rows":
         """At most this many rows, which stand for all."""
         if len(self) <= most:
             return self
-        keep = self.spread(most)
+        keep = spread(self.label, most)
         every, kept = (np.bincount(self.label, self.weight * mask) for mask in (True, keep))
         scale = every / np.maximum(kept, 1e-300)
         return replace(self, weight=self.weight * scale[self.label]).where(keep)
 
+    def values_at(self, positions: Index) -> Values:
+        """The feature values of these rows."""
+        return {name: series.gather(positions) for name, series in self.values.items()}
+
     def where(self, mask: Mask) -> "Rows":
+        """The rows where the mask is true."""
         keep = pl.Series(mask)
         values = {name: series.filter(keep) for name, series in self.values.items()}
         return Rows(
@@ -64,15 +60,26 @@ class Rows:
         )
 
 
+def spread(label: Ints, most: int) -> Mask:
+    """At most this many rows, evenly spaced within each class. A rare class keeps all."""
+    keep, sizes = np.zeros(len(label), dtype=np.bool_), np.bincount(label)
+    classes = [each for each in np.argsort(sizes, kind="stable").tolist() if sizes[each]]
+    for done, each in enumerate(classes):
+        count = min(int(sizes[each]), max(most // (len(classes) - done), 1))
+        keep[np.flatnonzero(label == each)[np.arange(count) * sizes[each] // count]] = True
+        most -= count
+    return keep
+
+
 @dataclass(frozen=True)
 class Region:
     """The rows of a node, described so that an engine can find them."""
 
-    path: Path = ()
+    path: NodePath = ()
     derived: tuple[Derived, ...] = ()
 
     @classmethod
-    def of(cls, path: Path, derived: Iterable[Derived]) -> "Region":
+    def of(cls, path: NodePath, derived: Iterable[Derived]) -> "Region":
         """With only those of the derived features that the path tests."""
         names = {
             predicate.feature for step in path for rule in step.condition for predicate in rule
@@ -80,10 +87,13 @@ class Region:
         return cls(path, tuple(feature for feature in derived if feature.name in names))
 
     def holds(self, values: Values) -> Mask:
+        """Which of these rows lie in the region."""
         return path_holds(self.path, FeatureArrays(values, self.derived))
 
 
 class Sampler(Protocol):
+    """The source of the rows that trees are grown on."""
+
     @property
     def rows(self) -> Rows:
         """The rows held. A later result starts with the same rows, perhaps reweighted."""
@@ -95,9 +105,6 @@ class Sampler(Protocol):
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
         """A node's target and non-target fit rows, straight from the engine."""
 
-    def draw(self, members: Index, gradient: Floats, limit: int, seed: int) -> tuple[Index, Floats]:
-        """A fresh sample of one side of a node, likelier where `gradient` is larger."""
-
     def is_thin(self, node: Sides) -> bool:
         """Whether a refill for this node would help, and the budget still allows one."""
 
@@ -105,7 +112,7 @@ class Sampler(Protocol):
         """Fetch more rows for all these nodes in one query."""
 
     def wants_post_stratifying(self) -> bool:
-        """Whether the rows are only a sample, and not yet anchored."""
+        """Whether the rows are only a sample, and not yet post-stratified."""
 
     def post_stratify(self, cells: Sequence[Region]) -> None:
         """Scale the weights so that each of these disjoint cells has its true row counts."""

@@ -8,10 +8,10 @@ interactions. All folds advance together, and their summed loss decides each sto
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pilz.learn.booster import Booster, Grown
+from pilz.learn.booster import Booster
 from pilz.learn.derived.search import derive_features
 from pilz.learn.tree.conditions import split_of
-from pilz.learn.tree.grower import Grower, TreeShape
+from pilz.learn.tree.grower import TreeShape
 from pilz.model.columns import Column
 from pilz.settings.train import Train
 
@@ -37,6 +37,8 @@ class _Check(NamedTuple):
 
 
 class Schedule:
+    """Advances one class's boosters together, through the stages above."""
+
     def __init__(
         self,
         boosters: Sequence[Booster],
@@ -51,8 +53,8 @@ class Schedule:
         self._best = _Check(float("inf"), 0)
         self._first_loss = self._scale = self._loss()
 
-    def run(self) -> int:
-        """Grow the trees, and return how many rounds of them to keep."""
+    def run(self) -> None:
+        """Grow the boosters' trees, and keep the rounds that paid."""
         settings = self._settings
         rate = settings.learning_rate or max(TREE_RATE, min(1.0, 3 / settings.n_trees))
         full = TreeShape(settings.max_depth, settings.n_dims, rate)
@@ -69,14 +71,15 @@ class Schedule:
         start = self._rounds
         while self._rounds < min(settings.n_trees, max(start, self._best.rounds) + _TREE_PATIENCE):
             self._grow(full, 1)
-        for booster in self._boosters if settings.n_trees >= _FEWEST_FOR_STUMPS else ():
-            booster.finish(self._best.rounds)
-        return self._best.rounds
+        for booster in self._boosters:
+            booster.keep(self._best.rounds)
+            if settings.n_trees >= _FEWEST_FOR_STUMPS:
+                booster.correct_levels()
 
     def _post_stratify(self, full: TreeShape) -> None:
         """A trial tree finds the cells whose exact counts matter most."""
         lead = self._boosters[0]
-        if lead.sampler.wants_post_stratifying() and (trial := Grower(lead, full, 0).root):
+        if lead.sampler.wants_post_stratifying() and (trial := lead.next_tree(full, 0).root):
             leaves = split_of(trial, lead.groupings).leaves()
             lead.sampler.post_stratify([lead.region(path) for path, _ in leaves])
 
@@ -93,11 +96,7 @@ class Schedule:
         merges = shape.depth == shape.n_dims == 1 and count > 1
         for booster in self._boosters:
             for number in range(self._rounds, self._rounds + count):
-                grower = Grower(booster, shape, number)
-                grower.commit()
-                if grower.root:
-                    booster.trees.append(Grown(number, grower.root, merges))
-                    self._splits += 0 if merges else grower.root.splits
+                self._splits += booster.boost(shape, number, merges) * (not merges)
         self._rounds += count
         self._on_tree(self._rounds)
         loss = self._loss()
@@ -107,4 +106,4 @@ class Schedule:
         return cost
 
     def _loss(self) -> float:
-        return sum(booster.data.validation_loss() for booster in self._boosters)
+        return sum(booster.validation_loss() for booster in self._boosters)

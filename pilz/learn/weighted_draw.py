@@ -7,7 +7,7 @@ from pilz.model.base import Floats
 
 
 def draw(members: Index, gradient: Floats, limit: int, seed: int) -> tuple[Index, Floats]:
-    """At most `limit` members, each as likely as its pull, weighted to stand for all."""
+    """At most `limit` members, each as likely as its gradient, weighted to stand for all."""
     if len(members) <= limit:
         return members, gradient.take(members)
     rows, weight = np.empty(limit + 1, dtype=np.int32), np.empty(limit + 1)
@@ -17,7 +17,7 @@ def draw(members: Index, gradient: Floats, limit: int, seed: int) -> tuple[Index
 
 @kernel
 def _draw(members: Index, gradient: Floats, seed: int, rows: Index, weight: Floats) -> int:
-    """Cut the running pull into equal strata, and take one row from each."""
+    """Cut the gradients' running sum into equal strata, and take one row from each."""
     limit, total = len(rows) - 1, 0.0
     for position in range(len(members)):
         total += gradient[np.uint32(members[position])]

@@ -21,6 +21,8 @@ Mask = NDArray[np.bool_]
 
 
 class Frozen(BaseModel):
+    """A part of a model: immutable, and with no unknown field or infinite number."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 

@@ -23,6 +23,8 @@ _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class Kind(StrEnum):
+    """How a column's values are compared."""
+
     NUMBER = "number"
     CODE = "code"  # whole numbers that name categories; compared as text
     TEXT = "text"
@@ -33,10 +35,12 @@ class Kind(StrEnum):
 
     @property
     def is_text(self) -> bool:
+        """Whether values are compared as text."""
         return self in (Kind.TEXT, Kind.CODE)
 
     @property
     def is_time(self) -> bool:
+        """Whether values are points in time."""
         return self in (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
 
 
@@ -48,6 +52,8 @@ class Written(Frozen):
 
 
 class Column(Frozen):
+    """A source column, with all that is needed to read it as training did."""
+
     name: str
     kind: Kind
     categorical: bool = False
@@ -92,6 +98,7 @@ class Column(Frozen):
         return kind in _ACCEPTED[Kind.CODE if self.is_code else self.kind]
 
     def refusal(self, found: str) -> DataError:
+        """The error for a source that holds something else in this column."""
         return DataError(
             f"Column {self.name!r} holds {found}, but the model was trained on "
             f"{_PLURALS[self.kind]} there. Correct or cast the column."
@@ -119,6 +126,7 @@ _PLURALS = {
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
+    """The kind of a Polars type; None if it cannot be a feature."""
     if isinstance(dtype, pl.Datetime):
         return Kind.INSTANT if dtype.time_zone else Kind.TIMESTAMP
     if dtype.is_numeric():

@@ -22,6 +22,7 @@ class Range(Frozen):
     missing: bool = False
 
     def holds(self, arrays: FeatureArrays) -> Mask:
+        """Which rows pass."""
         values = arrays.numbers(self.feature)
         inside = values >= (-np.inf if self.low is None else self.low)
         if self.high is not None:
@@ -37,6 +38,7 @@ class OneOf(Frozen):
     missing: bool = False
 
     def holds(self, arrays: FeatureArrays) -> Mask:
+        """Which rows pass."""
         return arrays.among(self.feature, (*self.levels, None) if self.missing else self.levels)
 
 
@@ -54,17 +56,19 @@ class Step(Frozen):
     holds: bool
 
 
-Path = tuple[Step, ...]
+NodePath = tuple[Step, ...]
 
 
 def condition_holds(condition: Condition, arrays: FeatureArrays) -> Mask:
+    """Which rows meet any rule of the condition."""
     result = np.zeros(arrays.size, dtype=np.bool_)
     for rule in condition:
         result |= reduce(np.logical_and, (predicate.holds(arrays) for predicate in rule))
     return result
 
 
-def path_holds(path: Path, arrays: FeatureArrays) -> Mask:
+def path_holds(path: NodePath, arrays: FeatureArrays) -> Mask:
+    """Which rows take this way down a tree."""
     result = np.ones(arrays.size, dtype=np.bool_)
     for step in path:
         result &= condition_holds(step.condition, arrays) == step.holds

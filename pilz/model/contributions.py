@@ -17,11 +17,13 @@ from pilz.model.trees import Effect, Ensemble, Points, Split, Term
 
 
 def shares(points: int, columns: tuple[str, ...]) -> Counter[str]:
+    """The points in whole parts that are as equal as they can be, one for each column."""
     each, rest = divmod(points, len(columns))
     return Counter({name: each + (index < rest) for index, name in enumerate(columns)})
 
 
 def mean_of(node: Split | int) -> int:
+    """The mean points of a subtree, or a leaf's points."""
     return node.mean if isinstance(node, Split) else node
 
 

@@ -1,14 +1,20 @@
 """Rows to be scored in memory, as NumPy arrays: a model makes thousands of small tests."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from pilz.model.base import Level, Values
-from pilz.model.derived import Derived
+
+if TYPE_CHECKING:
+    from pilz.model.derived import Derived
 
 
 class FeatureArrays:
-    def __init__(self, values: Values, derived: tuple[Derived, ...] = ()) -> None:
+    """Each feature's values, converted once for all the predicates that read them."""
+
+    def __init__(self, values: Values, derived: "tuple[Derived, ...]" = ()) -> None:
         self._values = values | {feature.name: feature.compute(values) for feature in derived}
         self._numbers: dict[str, NDArray[np.float64]] = {}
         self._levels: dict[str, tuple[dict[Level | None, int], NDArray[np.intp]]] = {}
@@ -21,6 +27,7 @@ class FeatureArrays:
         return self._numbers[feature]
 
     def among(self, feature: str, levels: tuple[Level | None, ...]) -> NDArray[np.bool_]:
+        """Which rows have one of these levels. None stands for missing."""
         if feature not in self._levels:
             series = self._values[feature]
             distinct = series.drop_nulls().unique().sort().to_list()

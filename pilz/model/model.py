@@ -14,7 +14,6 @@ from pilz.errors import DataError, listing
 from pilz.model.base import Floats, Frozen, Level, Values
 from pilz.model.columns import Column, Kind, comparable
 from pilz.model.conditions import OneOf
-from pilz.model.derived import Lookup
 from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, probabilities
 from pilz.model.training.profile import Profile
 from pilz.model.training.score_histogram import ScoreHistogram
@@ -24,6 +23,8 @@ from pilz.model.trees import Ensemble
 
 
 class TrainedTarget(Frozen):
+    """What the model predicts."""
+
     column: str
     classes: tuple[str, ...] = Field(min_length=2)
     """For a binary target: the rest, then the positive value."""
@@ -31,6 +32,7 @@ class TrainedTarget(Frozen):
 
     @property
     def is_binary(self) -> bool:
+        """Whether there are two classes."""
         return len(self.classes) == 2
 
     def is_like(self, other: "TrainedTarget") -> bool:
@@ -39,7 +41,7 @@ class TrainedTarget(Frozen):
 
     @property
     def modelled(self) -> range:
-        """The classes that have an ensemble and a tally."""
+        """The classes that have an ensemble and a score histogram."""
         return range(self.is_binary, len(self.classes))
 
     @property
@@ -49,6 +51,8 @@ class TrainedTarget(Frozen):
 
 
 class Training(Frozen):
+    """What training counted and measured."""
+
     class_rows: tuple[int, ...]
     unlabelled: int = 0
     left_out: dict[str, str] = {}
@@ -69,6 +73,7 @@ class Training(Frozen):
 
     @property
     def rows(self) -> int:
+        """The labelled rows of the source."""
         return sum(self.class_rows)
 
 
@@ -87,6 +92,8 @@ class Tuning(Frozen):
 
 
 class StoredModel(Frozen):
+    """All that a model file holds."""
+
     target: TrainedTarget
     columns: tuple[Column, ...]
     predictor: Predictor
@@ -142,6 +149,7 @@ class StoredModel(Frozen):
         return result
 
     def values(self, frame: pl.DataFrame) -> Values:
+        """The frame's columns that the model reads, as its predicates compare them."""
         if absent := [column.name for column in self.inputs if column.name not in frame.columns]:
             raise DataError(f"The rows to score lack {listing(absent)}, which the model reads.")
         values = {c.name: comparable(frame.get_column(c.name), c) for c in self.inputs}
@@ -149,16 +157,11 @@ class StoredModel(Frozen):
 
 
 def check_references(ensemble: Ensemble, columns: Sequence[Column]) -> None:
+    """Raise if the ensemble uses an undefined feature, or a value of the wrong kind."""
     kinds = {column.name: column.kind for column in columns}
     for feature in ensemble.derived:
-        for position, name in enumerate(feature.columns):
-            if isinstance(feature, Lookup):
-                keys = [key for listed in feature.grades.values() for key in listed]
-                if any(len(key) != len(feature.columns) for key in keys):
-                    raise ValueError(f"the keys of {feature.name!r} do not fit its columns")
-                _check(name, kinds, (key[position] for key in keys))
-            else:
-                _check(name, kinds, [0.0])
+        for name, values in feature.compared():
+            _check(name, kinds, values)
     kinds |= {feature.name: Kind.NUMBER for feature in ensemble.derived}
     for term in ensemble.terms:
         for predicate in term.predicates():

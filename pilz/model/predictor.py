@@ -21,6 +21,7 @@ class Calibration(Frozen):
     shifts: tuple[float, ...]
 
     def apply(self, log_odds: Floats) -> Floats:
+        """The calibrated log-odds, with a column for each ensemble."""
         return self.slope * log_odds + np.array(self.shifts, dtype=np.float64)
 
 
@@ -30,6 +31,7 @@ class Predictor(Frozen):
     ensembles: tuple[Ensemble, ...] = Field(min_length=1)
 
     def columns_read(self) -> set[str]:
+        """The source columns that any ensemble reads."""
         return set().union(*(ensemble.columns_read() for ensemble in self.ensembles))
 
     def log_odds(self, values: Values) -> Floats:
@@ -41,6 +43,7 @@ class Predictor(Frozen):
         return Predictor(ensembles=tuple(e.only_on(columns) for e in self.ensembles))
 
     def rescaled(self, calibration: Calibration) -> "Predictor":
+        """The same trees, under one more calibration."""
         slope, shifts = calibration.slope, calibration.shifts
         return Predictor(
             ensembles=tuple(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pilz.model.base import Frozen, Values
-from pilz.model.conditions import Condition, Path, Predicate, Step, condition_holds
+from pilz.model.conditions import Condition, NodePath, Predicate, Step, condition_holds
 from pilz.model.derived import Derived
 from pilz.model.feature_arrays import FeatureArrays
 
@@ -36,6 +36,7 @@ class Split(Frozen):
         return tuple(dict.fromkeys(predicate.feature for rule in rules for predicate in rule))
 
     def branches(self) -> Iterator[tuple[Step, "int | Split"]]:
+        """Each branch that a row can take, with the step into it."""
         if self.left_when:
             yield Step(condition=self.left_when, holds=True), self.left
         if self.right_when:
@@ -43,6 +44,7 @@ class Split(Frozen):
         yield Step(condition=self.left_when + self.right_when, holds=False), self.neutral
 
     def predicates(self) -> Iterator[Predicate]:
+        """Every predicate from here down."""
         for rule in self.left_when + self.right_when:
             yield from rule
         for child in (self.left, self.neutral, self.right):
@@ -67,7 +69,8 @@ class Split(Frozen):
             right=right if right_when else 0,
         )
 
-    def leaves(self, path: Path = ()) -> Iterator[tuple[Path, int]]:
+    def leaves(self, path: NodePath = ()) -> Iterator[tuple[NodePath, int]]:
+        """The path to each leaf, and its points."""
         for step, child in self.branches():
             if isinstance(child, Split):
                 yield from child.leaves((*path, step))
@@ -75,6 +78,7 @@ class Split(Frozen):
                 yield (*path, step), child
 
     def points(self, arrays: FeatureArrays) -> Points:
+        """Each row's points from this tree."""
         left, result, right = (
             child.points(arrays) if isinstance(child, Split) else np.int32(child)
             for child in (self.left, self.neutral, self.right)
@@ -93,9 +97,11 @@ class Effect(Frozen):
     mean: int = 0
 
     def predicates(self) -> Iterator[Predicate]:
+        """The predicate of each case."""
         return (predicate for predicate, _ in self.cases)
 
     def points(self, arrays: FeatureArrays) -> Points:
+        """Each row's points from this effect."""
         result = np.full(arrays.size, self.otherwise, dtype=np.int32)
         for predicate, points in reversed(self.cases):
             result += predicate.holds(arrays) * (np.int32(points) - result)
@@ -116,14 +122,16 @@ class Ensemble(Frozen):
 
     @property
     def terms(self) -> tuple[Term, ...]:
+        """Everything that gives points."""
         return *self.effects, *self.trees
 
     def columns_of(self, features: Iterable[str]) -> tuple[str, ...]:
         """The columns behind these features."""
-        sources = {feature.name: feature.columns for feature in self.derived}
+        sources = {feature.name: feature.sources for feature in self.derived}
         return tuple(dict.fromkeys(c for name in features for c in sources.get(name, (name,))))
 
     def columns_read(self) -> set[str]:
+        """The source columns that any term needs."""
         return set(
             self.columns_of(
                 predicate.feature for term in self.terms for predicate in term.predicates()
@@ -134,7 +142,7 @@ class Ensemble(Frozen):
         """Without anything that it learned of other columns."""
         if self.columns_read() <= columns:
             return self
-        derived = tuple(feature for feature in self.derived if set(feature.columns) <= columns)
+        derived = tuple(feature for feature in self.derived if set(feature.sources) <= columns)
         features = {*columns, *(feature.name for feature in derived)}
         dropped = sum(e.otherwise for e in self.effects if e.feature not in features)
         return Ensemble(
@@ -146,6 +154,7 @@ class Ensemble(Frozen):
         )
 
     def points(self, values: Values) -> Points:
+        """Each row's total."""
         arrays = FeatureArrays(values, self.derived)
         total = np.zeros(arrays.size, dtype=np.int32)
         for term in self.terms:

@@ -16,6 +16,7 @@ _UNIT = alt.Scale(domain=[0, 1])
 
 
 def precision_recall(classes: Sequence[ClassFigures]) -> Spec:
+    """Precision against recall, above the base rate."""
     x = alt.X("recall:Q", title="Recall", scale=_UNIT).axis(format="%")
     y = alt.Y("precision:Q", title="Precision", scale=_UNIT).axis(format="%")
     base = _chart(
@@ -25,12 +26,14 @@ def precision_recall(classes: Sequence[ClassFigures]) -> Spec:
 
 
 def roc(classes: Sequence[ClassFigures]) -> Spec:
+    """Recall against the false positive rate."""
     x = alt.X("false_positive_rate:Q", title="False positive rate", scale=_UNIT).axis(format="%")
     y = alt.Y("recall:Q", title="Recall", scale=_UNIT).axis(format="%")
     return _curve(classes, x, y, _diagonal(x, y, ("false_positive_rate", "recall"), 1))
 
 
 def cost(classes: Sequence[ClassFigures], scale: float, unit: str) -> Spec:
+    """The cost of mistakes against the threshold, times `scale`."""
     x = alt.X(
         "threshold:Q", title="Threshold", scale=alt.Scale(domain=[0, classes[0].curve[0].threshold])
     )
@@ -44,6 +47,7 @@ def cost(classes: Sequence[ClassFigures], scale: float, unit: str) -> Spec:
 
 
 def calibration(classes: Sequence[ClassFigures]) -> Spec:
+    """The true rate against the predicted probability, with intervals."""
     bins = [
         {"class": figures.name, "predicted": each.mean_probability, **asdict(each.rate)}
         for figures in classes
@@ -61,6 +65,7 @@ def calibration(classes: Sequence[ClassFigures]) -> Spec:
 
 
 def importances(shares: Mapping[str, float]) -> Spec:
+    """A bar for each of the most important columns."""
     top = list(shares.items())[:_MOST_IMPORTANCES]
     bars = _chart({"column": column, "share": share} for column, share in top).mark_bar(color=_INK)
     x = alt.X("share:Q", title="Share of the movement in log-odds").axis(format="%")
@@ -68,6 +73,7 @@ def importances(shares: Mapping[str, float]) -> Spec:
 
 
 def heat_map(table: PairTable) -> Spec:
+    """The target's rate over two columns."""
     across, down = ({group: place for place, group in enumerate(groups)} for groups in table.groups)
     cells = _chart(
         asdict(c) | {"across": across[c.first], "down": down[c.second]} for c in table.cells

@@ -16,6 +16,7 @@ from pilz.version import __version__
 
 
 def report_html(summary: Summary, evaluation: Evaluation, explanation: Explanation) -> str:
+    """The whole page, which needs no network."""
     point, classes = evaluation.operating_point, evaluation.classes
     measured = classes[0].metrics.rows
     rows = point.batch.rows if point and point.batch else measured

@@ -22,4 +22,5 @@ TEMPLATES.filters |= {
 
 
 def summary_html(summary: Summary) -> str:
+    """The model's summary, for a notebook."""
     return TEMPLATES.get_template("summary.html").render(summary=summary)

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 
 
 class Section(BaseModel):
+    """A part of a job, which refuses unknown keys."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -22,6 +24,7 @@ FRAME_URL, CONNECTION_URL = "python://frame", "python://connection"
 
 
 def is_path(url: str) -> bool:
+    """Whether the URL names local files."""
     return "://" not in url
 
 

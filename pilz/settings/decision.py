@@ -8,6 +8,8 @@ from pilz.settings.base import Section
 
 
 class Cost(Section):
+    """What each kind of mistake costs."""
+
     false_positive: float | str
     """The cost of flagging a row in vain: a number, or SQL over the row."""
     false_negative: float | str
@@ -35,6 +37,8 @@ class Cost(Section):
 
 
 class Decision(Section):
+    """Which rows to flag."""
+
     cost: Cost | None = None
     """Flag a row where that is expected to save money."""
     capacity: int | None = Field(default=None, ge=1)
@@ -65,4 +69,5 @@ class Decision(Section):
 
     @property
     def costs_by_row(self) -> bool:
+        """Whether a cost is SQL, so that no one threshold serves all rows."""
         return self.cost is not None and self.cost.fixed is None

@@ -13,6 +13,8 @@ from pilz.settings.train import Train
 
 
 class Target(Section):
+    """What to predict."""
+
     column: str
     """The column to predict."""
     positive: bool | int | float | str | None = None
@@ -20,6 +22,8 @@ class Target(Section):
 
 
 class Features(Section):
+    """Which columns to learn from."""
+
     include: Names = ()
     """Only these columns. Naming one here also overrides the check for ids."""
     exclude: Names = ()
@@ -35,6 +39,8 @@ class Features(Section):
 
 
 class Holdout(Section):
+    """Which rows are kept from training, to measure the model on."""
+
     fraction: float | None = Field(default=None, gt=0, le=0.9)
     """Share of the rows that only report. Left out, a small table is cross-fitted instead."""
     time: str | None = None
@@ -44,6 +50,8 @@ class Holdout(Section):
 
 
 class Score(Section):
+    """Which rows to score, and where the scores go."""
+
     source: PartialSource | None = None
     """The rows to score. `url` and `key` are inherited. Left out, the training source."""
     output: Output | None = None
@@ -60,11 +68,15 @@ class Score(Section):
 
 
 class Evaluate(Section):
+    """Which labelled rows to measure on."""
+
     source: PartialSource | None = None
     """Labelled rows for `evaluate`, `tune` and `report`. Left out, the holdout."""
 
 
 class Monitor(Section):
+    """When `pilz monitor` raises an alert."""
+
     max_shift: float = Field(default=0.1, gt=0)
     """Alert on a population stability index above this, beyond what chance explains."""
     max_gap: float = Field(default=0.15, gt=0)
@@ -74,6 +86,8 @@ class Monitor(Section):
 
 
 class Job(Section):
+    """What to learn from, and what to score."""
+
     source: Source
     target: Target
     features: Features = Features()
@@ -119,9 +133,11 @@ class Job(Section):
 
     @property
     def file(self) -> Path | None:
+        """The file that the job was read from, if any."""
         return self._file
 
     def saved_as(self, file: Path) -> Self:
+        """The job as read from this file, beside which its model lies by default."""
         job = self.model_copy(update={"model": self.model or file.with_suffix(".model.json")})
         job._file = file
         return job
@@ -134,6 +150,7 @@ class Job(Section):
 
     @property
     def scoring_source(self) -> Source:
+        """The rows to score, with all that they inherit from `source`."""
         source = self._other(self.score.source, "score.source")
         # A date that is pinned for training would give every night's batch one name.
         if self._batch or (self.score.mode == "append" and self.score.source is None):
@@ -142,10 +159,12 @@ class Job(Section):
 
     @property
     def scoring_section(self) -> str:
+        """The key that names those rows, for messages."""
         return "score.source" if self.score.source else "source"
 
     @property
     def evaluation_source(self) -> Source:
+        """The labelled rows to measure on, with all that they inherit."""
         source = self._other(self.evaluate.source, "evaluate.source")
         return source.model_copy(update={"as_of": source.as_of or self.source.as_of})
 

@@ -25,6 +25,7 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 
 
 def load_job(file: str | Path, overrides: Overrides = ()) -> Job:
+    """Read and check a job file."""
     path = Path(file).absolute()
     text = read_text(path, "job file")
     data = parse_yaml(text, str(file))
@@ -36,6 +37,7 @@ def load_job(file: str | Path, overrides: Overrides = ()) -> Job:
 def build_job(
     data: Mapping[str, Any], overrides: Overrides, name: str, folder: Path, text: str = ""
 ) -> Job:
+    """Check a job's settings. Paths are relative to `folder`, and errors point into `text`."""
     changes = parse_overrides(overrides)
     try:
         settings = _copied(data, name, count())
@@ -51,6 +53,7 @@ def build_job(
 
 
 def read_text(path: Path, what: str) -> str:
+    """A small UTF-8 file that the user wrote. `what` names it in any error."""
     try:
         if path.stat().st_size > MOST_BYTES:
             raise JobError(f"{path} is over {MOST_BYTES:,} bytes, the limit for a {what}.")
@@ -62,6 +65,7 @@ def read_text(path: Path, what: str) -> str:
 
 
 def parse_yaml(text: str, name: str) -> Any:
+    """The value of some YAML, or an error with its line and a likely fix."""
     try:
         # YAML 1.2, in which yes and no are text.
         return YAML(typ="safe", pure=True).load(text)
@@ -85,6 +89,7 @@ def _hint(problem: str) -> str:
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    """The overrides as values, by their dotted keys."""
     if isinstance(overrides, Mapping):
         return dict(overrides)
     changes = {}
@@ -100,6 +105,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
 
 
 def assign(settings: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key, making the sections above it if need be."""
     *sections, last = key.split(".")
     for section in sections:
         if settings.get(section) is None:

@@ -15,6 +15,7 @@ KeyPath = tuple[str, ...]
 
 
 def describe(error: ValidationError, name: str, text: str, overridden: set[str]) -> str:
+    """A line for each wrong key of the job called `name`."""
     lines: dict[KeyPath, str] = {}
     # A misspelt key also shows up as a missing one; the spelling is the cause.
     for problem in sorted(error.errors(), key=lambda p: p["type"] != "extra_forbidden"):
@@ -61,6 +62,7 @@ def _suggestion(key: KeyPath) -> str:
 
 
 def known_keys(prefix: KeyPath = ()) -> Iterator[KeyPath]:
+    """Every key that a job can have."""
     section = _section(prefix)
     for name in section.model_fields if section else ():
         yield (*prefix, name)

@@ -19,5 +19,6 @@ class _Untitled(GenerateJsonSchema):
 
 
 def job_schema() -> dict[str, Any]:
+    """The schema, which `job.schema.json` repeats."""
     schema = Job.model_json_schema(schema_generator=_Untitled)
     return {"$schema": _Untitled.schema_dialect, **schema, "title": "Pilz job"}

@@ -16,6 +16,7 @@ Storage = Literal["server", "database", "parquet", "csv", "frame", "connection"]
 
 
 def storage_of(url: str) -> Storage:
+    """What kind of place a URL names."""
     name = url.lower().removesuffix(".gz")
     if not is_path(url):
         return "frame" if url == FRAME_URL else "connection" if url == CONNECTION_URL else "server"
@@ -52,6 +53,8 @@ class Csv(Section):
 
 
 class PartialSource(Section):
+    """Some rows. What it does not say, it inherits from the job's `source`."""
+
     url: Url | None = Field(default=None, repr=False)
     """A .duckdb, .parquet, .csv or .tsv file, a glob, or a server's URL."""
     table: str | None = None
@@ -72,19 +75,24 @@ class PartialSource(Section):
 
     @property
     def relations(self) -> list[str]:
+        """Which of `table`, `query` and `query_file` are given."""
         return [key for key in ("table", "query", "query_file") if getattr(self, key) is not None]
 
 
 class Source(PartialSource):
+    """The rows to learn from."""
+
     url: Url = Field(repr=False)
     """A .duckdb, .parquet, .csv or .tsv file, a glob, or a server's URL."""
 
     @property
     def storage(self) -> Storage:
+        """What kind of place holds the rows."""
         return storage_of(self.url)
 
     @property
     def is_file(self) -> bool:
+        """Whether the source is one table by itself."""
         return self.storage in ("parquet", "csv", "frame")
 
     def overridden(self, partial: PartialSource | None) -> "Source":
@@ -126,6 +134,8 @@ class Source(PartialSource):
 
 
 class Output(Section):
+    """Where the scores go."""
+
     table: str | None = None
     """A table that Pilz creates, and replaces from then on."""
     url: Url | None = Field(default=None, repr=False)

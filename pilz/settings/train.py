@@ -10,6 +10,8 @@ SMALLEST_POOL = 100
 
 
 class Train(Section):
+    """How trees are sampled and grown."""
+
     seed: int | None = Field(default=0, ge=0, lt=2**31)
     """One seed gives one model; null gives another on every run."""
     n_trees: int = Field(default=3000, ge=1, le=100_000)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from pilz.codegen.nodes import name
+from pilz.codegen.flagging import costs_of
 from pilz.darkwing.aggregates.checks import check_costs, count_rows
 from pilz.darkwing.aggregates.score_histograms import (
     count_in_engine,
     count_in_memory,
-    refuse_many_segments,
+    segment_value,
 )
 from pilz.darkwing.out_of_sample import OutOfSample, UnknownRowsError, labelled_table, sampled
 from pilz.darkwing.relation import user_sql_of
@@ -22,7 +22,6 @@ from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
 from pilz.settings.source import Source
-from pilz.workflows.scoring.decision import costs_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.tuning import cross_calibrated, was_tuned_on
@@ -91,8 +90,7 @@ def counted(
     *costs, segment = table.free_names(*["cost"] * len(values), "segment")
     extras = dict(zip(costs, values, strict=True))
     if by:
-        refuse_many_segments(engine, table.relation, field := table.relation.field(by, "--by"))
-        extras[segment] = engine.dialect.exact_text(name(field.name))
+        extras[segment] = segment_value(engine, table.relation, table.relation.field(by, "--by"))
     table = replace(table, extras=extras)
     sample = sampled(table, model, is_training=run.is_training_source(source))
     sample.refuse_if_none()

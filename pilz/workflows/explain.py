@@ -17,7 +17,7 @@ from pilz.inspection.pair_tables import pair_shares, pair_table
 from pilz.inspection.rules import strongest_rules
 from pilz.learn.sampler import Region, Rows
 from pilz.model.base import Ints
-from pilz.model.conditions import OneOf, Path, Predicate, Step
+from pilz.model.conditions import NodePath, OneOf, Step
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
@@ -36,7 +36,7 @@ class _Part:
 
     label: int
     ensemble: Ensemble
-    path: Path
+    path: NodePath
     points: int | None = None
 
     @property
@@ -51,6 +51,7 @@ def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> E
 
 
 def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation:
+    """The explanation of a model, which `report` shows too."""
     run.progress("Finding rules")
     ensembles = dict(zip(model.target.modelled, model.predictor.ensembles, strict=True))
     with run.connect(run.job.source) as engine:
@@ -118,7 +119,7 @@ def _strongest(label: int, ensemble: Ensemble, rows: Rows, count: int, words: Wo
         return []
     found = strongest_rules(ensemble, rows.values, rows.label == label, rows.weight, count)
     # Rare values leave the rule itself, so that its words, its SQL and its counts agree.
-    rules = (tuple(_without_rare(predicate, words) for predicate in rule) for rule in found)
+    rules = (tuple(map(words.without_rare, rule)) for rule in found)
     return [
         _Part(label, ensemble, (Step(condition=(rule,), holds=True),))
         for rule in rules
@@ -128,15 +129,6 @@ def _strongest(label: int, ensemble: Ensemble, rows: Rows, count: int, words: Wo
             if isinstance(predicate, OneOf)
         )
     ]
-
-
-def _without_rare(predicate: Predicate, words: Words) -> Predicate:
-    if not isinstance(predicate, OneOf):
-        return predicate
-    levels = tuple(
-        level for level in predicate.levels if words.is_common(predicate.feature, (level,))
-    )
-    return predicate.model_copy(update={"levels": levels})
 
 
 def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:

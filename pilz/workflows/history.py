@@ -17,11 +17,14 @@ from pilz.workflows.session.run import started
 
 @dataclass(frozen=True)
 class Runs:
+    """What `runs` returns."""
+
     output: str
     runs: list[Entry]
     """Oldest first."""
 
     def as_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
         hidden = {"bins", "format_version"}
         return {
             "output": self.output,
@@ -31,6 +34,8 @@ class Runs:
 
 @dataclass(frozen=True)
 class Kept:
+    """One model of the history."""
+
     model_id: str
     saved_at: datetime
     rows: int
@@ -41,6 +46,8 @@ class Kept:
 
 @dataclass(frozen=True)
 class Models:
+    """What `models` returns."""
+
     current: str | None
     pinned: str | None
     models: list[Kept]

@@ -21,17 +21,20 @@ from pilz.workflows.session.guard import guard_written
 from pilz.workflows.session.options import Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.job_text import Findings, job_text, without_secret
-from pilz.workflows.training.sample import labels_of, prepared
+from pilz.workflows.training.sample import draw_sample, open_source, planned_split, screened_columns
 
 _SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Initialised:
+    """What `init` returns."""
+
     path: Path
     findings: Findings
 
     def as_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
         return {"path": self.path, **vars(self.findings)}
 
 
@@ -86,28 +89,19 @@ def _only_table(job: dict[str, Any], changes: dict[str, Any]) -> str:
 def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
     job = run.job
     run.progress("Looking at the source")
-    (relation, label_counts), target = labels_of(job, engine), job.target
-    if target.positive is None and len(label_counts.labels) == 2 and not label_counts.find(True):
-        rarer = min(label_counts.labels.values(), key=lambda label: (label.rows, label.name))
-        target = target.model_copy(update={"positive": rarer.name})
+    source = open_source(job, engine, rarer_is_positive=True)
     sampling = Train(pool_rows=_SAMPLE_ROWS, refills=0)
-    start = prepared(
-        job.model_copy(update={"target": target, "train": sampling}),
-        engine,
-        relation,
-        label_counts,
-        0,
-    )
-    screened, classes, left_out = start.screened, start.table.classes, start.left_out
-    names = [relation.field(name, "--key").name for name in job.source.key]
-    names = names or _found_key(engine, relation, screened.left_out)
+    sample = draw_sample(source, planned_split(source, job, 0), sampling)
+    screened = screened_columns(source, sample.columns, sample.pool.rows, job)
+    relation, label_counts, left_out = source.relation, source.label_counts, screened.left_out
+    names = [part.name for part in source.key] or _found_key(engine, relation, left_out)
     findings = Findings(
         target=label_counts.column.name,
-        classes={label.name: label.rows for label in classes.labels},
+        classes={label.name: label.rows for label in source.classes.labels},
         unlabelled=label_counts.unlabelled,
         key=names,
         features={column.name: column.kind.value for column in screened.usable},
-        left_out={name: reason for name, reason in left_out.items() if name not in names},
+        left_out={name: str(reason) for name, reason in left_out.items() if name not in names},
         likely_leaks=screened.leaks,
         dates=[field.name for field in relation.fields if field.kind and field.kind.is_time],
         needs_password=without_secret(job.source.url) != job.source.url,
@@ -115,6 +109,6 @@ def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
     return job, findings
 
 
-def _found_key(engine: Engine, relation: Relation, left_out: dict[str, Reason]) -> list[str]:
-    ids = [name for name, reason in left_out.items() if reason.is_id]
+def _found_key(engine: Engine, relation: Relation, left_out: dict[str, str]) -> list[str]:
+    ids = [name for name, reason in left_out.items() if isinstance(reason, Reason) and reason.is_id]
     return next(([name] for name in ids[:3] if is_key(engine, relation, name)), [])

@@ -8,9 +8,8 @@ import polars as pl
 
 from pilz.codegen.dialects import dialect_named
 from pilz.codegen.export import Form, exported
-from pilz.codegen.nodes import select_from
 from pilz.codegen.scoring import Scoring
-from pilz.codegen.user_sql import table_named
+from pilz.codegen.user_sql import table_rows
 from pilz.darkwing.sources.frames import as_polars
 from pilz.evaluation.comparison import Comparison
 from pilz.evaluation.summary import Summary, summary_of
@@ -32,10 +31,12 @@ class Model:
 
     @property
     def id(self) -> str:
+        """The twelve characters by which scores and the history name this model."""
         return self.stored.id
 
     @property
     def summary(self) -> Summary:
+        """Its figures, its importances, and the columns that it left out."""
         return summary_of(self.stored)
 
     def predict(self, frame: Any) -> pl.DataFrame:
@@ -45,13 +46,15 @@ class Model:
     def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
         """One SELECT that scores `table`."""
         written_in, keys = dialect_named(dialect), (key,) if isinstance(key, str) else tuple(key)
-        source = select_from(table_named(table, "table", written_in))
+        source = table_rows(table, "table", written_in)
         return exported(Scoring(self.stored, source, keys), written_in, Form())
 
     def save(self, path: str | Path) -> None:
+        """Write it to a file that `load` reads."""
         save_model(self.stored, path)
 
     def as_dict(self) -> dict[str, Any]:
+        """As `train --json` prints it."""
         compared = {"comparison": asdict(self.comparison)} if self.comparison else {}
         made = {"model": self.path, "scans": self.scans, "rows_fetched": self.rows_fetched}
         return self.summary.as_dict() | made | compared

@@ -4,18 +4,16 @@ import json
 from datetime import date
 from typing import Unpack
 
-from sqlglot import exp
-
-from pilz.codegen.nodes import name, not_null, select_from
+from pilz.codegen.flagging import costs_of
+from pilz.codegen.pipeline import Select
 from pilz.darkwing.aggregates.batches import count_batch, has_key_in, probability_bins
-from pilz.darkwing.aggregates.checks import count_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins, log_odds_bins
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sampled, with_sketch
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
-from pilz.darkwing.sources.labels import classes_of, count_labels
+from pilz.darkwing.sources.labels import classes_of, count_labels, has_labels
 from pilz.darkwing.sources.schema_matching import adapted
-from pilz.darkwing.stores.base import Store, in_batch
+from pilz.darkwing.stores.base import Store
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import DataError, JobError, listing
 from pilz.evaluation.counts import Counts
@@ -24,7 +22,6 @@ from pilz.evaluation.monitoring.findings import Monitoring, label_checks, shifts
 from pilz.model.model import StoredModel
 from pilz.settings.source import Source
 from pilz.workflows.evaluate import counted
-from pilz.workflows.scoring.decision import costs_of
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
@@ -67,7 +64,7 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     if not (rows := sum(scores[0])):
         raise DataError(f"{section} has no rows to compare with training. Check it and `where`.")
     counts = None
-    if _has_labels(engine, relation, model):
+    if has_labels(engine, relation, model.target.column):
         run.progress("Scoring labelled rows")
         try:
             counts, _ = counted(run, model, labelled_table(engine, model, source, section), source)
@@ -80,19 +77,10 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     )
 
 
-def _has_labels(engine: Engine, relation: Relation, model: StoredModel) -> bool:
-    if not (target := relation.find(model.target.column)):
-        return False
-    labelled = select_from(relation.select.subquery("pilz_rows")).where(not_null(name(target.name)))
-    return count_rows(engine, Relation(labelled.limit(1), ())) > 0
-
-
 def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Monitoring:
     """By the model that scored it, and as its rows were then."""
-    stored = store.rows()
-    if stored is None or entry.as_of is None or not entry.rows:
+    if (scores := store.batch(entry.as_of)) is None or not entry.rows:
         raise DataError(f"{store.name} holds no rows of the batch {entry.as_of}.")
-    scores = stored.where(in_batch(entry.as_of))
     then = [probability_histogram(histogram) for histogram in model.training.held_out]
     now = probability_bins(store.writer, scores, model, then)
     if not sum(now[0]):
@@ -107,9 +95,7 @@ def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Mon
     return _findings(run, model, entry.rows, json.loads(entry.bins or "{}"), shifted, counts)
 
 
-def _arrived_labels(
-    run: Run, store: Store, model: StoredModel, scores: exp.Select
-) -> Counts | None:
+def _arrived_labels(run: Run, store: Store, model: StoredModel, scores: Select) -> Counts | None:
     """From evaluate.source if the job has one, else the scoring or the training source."""
     job, key = run.job, run.job.scoring_source.key
     scored = job.scoring_source
@@ -126,7 +112,7 @@ def _arrived_labels(
             continue
         engine = store.reader
         relation = engine.relation(source, section)
-        if all(map(relation.find, key)) and _has_labels(engine, relation, model):
+        if all(map(relation.find, key)) and has_labels(engine, relation, model.target.column):
             try:
                 if counts := _if_trained_on(run, engine, model, source, section, scores):
                     return counts
@@ -141,7 +127,7 @@ def _arrived_labels(
 
 
 def _if_trained_on(
-    run: Run, engine: Engine, model: StoredModel, source: Source, section: str, scores: exp.Select
+    run: Run, engine: Engine, model: StoredModel, source: Source, section: str, scores: Select
 ) -> Counts | None:
     """A stored score of a training row would flatter the model, so such a batch is scored anew."""
     in_batch = has_key_in(engine, scores, run.job.scoring_source.key)

@@ -17,6 +17,8 @@ from pilz.workflows.session.run import started
 
 @dataclass(frozen=True)
 class Report:
+    """What `report` returns."""
+
     model_id: str
     path: Path
 

@@ -6,10 +6,9 @@ from datetime import date
 from typing import Any, Unpack
 
 import polars as pl
-from sqlglot import exp
 
 from pilz.codegen.export import check_names
-from pilz.codegen.nodes import name
+from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring, scoring_select
 from pilz.darkwing.aggregates.checks import Checked, check_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins
@@ -18,10 +17,11 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Relation, readable, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
+from pilz.darkwing.stores.marks import marks
 from pilz.errors import DataError
 from pilz.evaluation.decision.thresholds import check_capacity, rule_of
 from pilz.workflows.scoring.decision import scoring_of
-from pilz.workflows.scoring.modes import added_columns, earlier_scores, run_columns
+from pilz.workflows.scoring.modes import added_columns, earlier_scores
 from pilz.workflows.scoring.recording import Recording, now, recorded, store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
@@ -32,6 +32,8 @@ _KEY_BYTES = 70
 
 @dataclass(frozen=True)
 class Scored:
+    """What `score` returns."""
+
     model_id: str
     output: str | None
     mode: str
@@ -48,6 +50,7 @@ class Scored:
     """The scores themselves, for `data` without an output."""
 
     def as_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
         everything = asdict(replace(self, frame=None))
         del everything["frame"]
         return {**everything.pop("totals"), **everything}
@@ -105,7 +108,9 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
     old = earlier_scores(run, store, scoring, batch)
     if mode == "append":
         recording.note(bins=json.dumps(feature_bins(store.reader, scoring.source, scoring.model)))
-    scoring = replace(scoring, last=run_columns(run, store.reader, relation, scoring, recording))
+    scoring = replace(
+        scoring, last=marks(store.reader, relation, scoring, recording.entry, run.job.decision)
+    )
     one_engine = store.reader is store.writer
     if old and one_engine:
         scoring = replace(
@@ -118,7 +123,7 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
     check_names(select, store.writer.dialect)
     with store.within_reach(select) as rows:
         wanted = (
-            not_yet_scored(rows, select.named_selects, name(ROW_HASH), old)
+            not_yet_scored(rows, select.named_selects, None, old)
             if old and not one_engine
             else rows
         )
@@ -141,7 +146,7 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
 
 
 def _merge(
-    run: Run, store: Store, scoring: Scoring, staged: exp.Select, batch: date | None
+    run: Run, store: Store, scoring: Scoring, staged: Select, batch: date | None
 ) -> Merge | None:
     mode, is_csv = run.job.score.mode, run.job.scoring_source.storage == "csv"
     if mode == "incremental":

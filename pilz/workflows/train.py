@@ -1,5 +1,6 @@
 """`pilz train`."""
 
+import secrets
 import warnings
 from contextlib import nullcontext, suppress
 from typing import Unpack
@@ -14,6 +15,7 @@ from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.challenger import challenge
 from pilz.workflows.training.fitting import fit_model
+from pilz.workflows.training.sample import draw_sample, open_source, planned_split, screened_columns
 from pilz.workflows.training.tuning import shifted
 
 _SURPRISES = (Reason.NUMBERS_AS_TEXT, Reason.LEAK, Reason.PERSONAL, Reason.FREE_TEXT)
@@ -40,10 +42,21 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
             current = run.history.load()
     champion = with_sketch(current, run.job.source, run.connect) if current and if_better else None
     with run.connect(run.job.source) as engine:
-        model, table = fit_model(run, engine, keep_leaks=keep_leaks)
+        job = run.job
+        run.progress("Counting labels")
+        source = open_source(job, engine)
+        seed = secrets.randbelow(2**31) if job.train.seed is None else job.train.seed
+        run.progress("Sampling")
+        sample = draw_sample(source, planned_split(source, job, seed), job.train)
+        screened = screened_columns(
+            source, sample.columns, sample.pool.rows, job, keep_leaks=keep_leaks
+        )
+        model = fit_model(source, sample, screened, job.train, run.progress)
         if champion:
             run.progress("Comparing with the current model")
-            comparison = challenge(champion, model, table)
+            comparison = challenge(
+                champion, model, sample.table.with_columns((*screened.usable, *source.key))
+            )
     if current and comparison and not comparison.replaced:
         model = current
     elif path:

@@ -11,7 +11,7 @@ import pytest
 
 import pilz
 from pilz.cli.texts import TEXTS
-from pilz.workflows.training import fitting
+from pilz.workflows.training.sample import planned_split
 from tests.support import servers, tables
 from tests.support.jobs import command
 
@@ -233,12 +233,11 @@ def test_no_state_outlives_a_transaction_behind_pgbouncer(on_postgres):
 
 
 def between_two_scans(monkeypatch, change):
-    def prepared(*arguments, **options):
+    def planned(*arguments):
         change()
-        return original(*arguments, **options)
+        return planned_split(*arguments)
 
-    original = fitting.prepared
-    monkeypatch.setattr(fitting, "prepared", prepared)
+    monkeypatch.setattr("pilz.workflows.train.planned_split", planned)
 
 
 def test_postgres_trains_on_one_snapshot(on_postgres, monkeypatch):

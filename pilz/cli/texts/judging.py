@@ -16,6 +16,7 @@ _IMPORTANCES = 20
 
 
 def evaluation(result: Evaluation) -> Iterator[str]:
+    """The metrics, the decision, the curves and the segments."""
     yield f"Model {result.model_id}, on {result.classes[0].metrics.rows:,} {result.basis}:"
     yield from metrics(result.target, {c.name: c.metrics for c in result.classes}, result.log_loss)
     if point := result.operating_point:
@@ -102,6 +103,7 @@ def _segments(result: Evaluation) -> list[list[str]]:
 
 
 def explanation(result: Explanation) -> Iterator[str]:
+    """The importances, the rules and, for a single tree, the tree."""
     yield from (
         f"Model {result.model_id}",
         "",

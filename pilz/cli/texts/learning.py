@@ -18,6 +18,7 @@ _TOP_FEATURES = 6
 
 
 def initialised(result: Initialised) -> Iterator[str]:
+    """What `init` found, and what to run next."""
     found, rows = result.findings, sum(result.findings.classes.values())
     classes = list(found.classes.items())
     shares = ", ".join(f"{name} in {percent(n / rows)}" for name, n in classes[len(classes) == 2 :])
@@ -39,6 +40,7 @@ def initialised(result: Initialised) -> Iterator[str]:
 
 
 def trained(model: Model) -> Iterator[str]:
+    """What `train` learned from, what it left out, and how good the model is."""
     summary = model.summary
     if comparison := model.comparison:
         verdict = "replaces" if comparison.replaced else "does not beat"
@@ -75,6 +77,7 @@ def trained(model: Model) -> Iterator[str]:
 
 
 def tuned(model: Model) -> Iterator[str]:
+    """The tuned model, and its figures."""
     tuning = model.stored.tuning
     yield f"Model {model.id}, tuned from {tuning and tuning.parent}. Its trees are the same."
     yield from _measured(model)
@@ -90,6 +93,7 @@ def _measured(model: Model) -> Iterator[str]:
 
 
 def metrics(target: str, classes: Mapping[str, Metrics], log_loss: float) -> Iterator[str]:
+    """A table of one class's figures, or a line for each of several classes."""
     if len(classes) > 1:
         head = [
             target,

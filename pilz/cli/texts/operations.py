@@ -18,6 +18,7 @@ _COLUMNS = 15
 
 
 def scored(result: Scored) -> Iterator[str]:
+    """What a scoring run wrote and flagged."""
     totals = result.totals
     of = f" new or changed of {result.source_rows:,}" if result.mode == "incremental" else ""
     batch = f", as batch {result.as_of}" if result.mode == "append" else ""
@@ -59,6 +60,7 @@ def scored(result: Scored) -> Iterator[str]:
 
 
 def monitoring(result: Monitoring) -> Iterator[str]:
+    """The shifts, the checks on labels, and the alerts."""
     batch = f" of batch {result.as_of}" if result.as_of else ""
     yield f"{result.rows:,} rows{batch}, against the training of model {result.model_id}:"
     shifts = [*result.scores, *result.features]
@@ -98,6 +100,7 @@ def monitoring(result: Monitoring) -> Iterator[str]:
 
 
 def runs(result: Runs) -> Iterator[str]:
+    """The latest runs of the ledger."""
     if not result.runs:
         yield f"No run has scored into {result.output} yet."
         return
@@ -133,6 +136,7 @@ def runs(result: Runs) -> Iterator[str]:
 
 
 def models(result: Models) -> Iterator[str]:
+    """The kept models, and any damaged file among them."""
     marks = {result.current: "current", result.pinned: "pinned"}
     lines = [
         [

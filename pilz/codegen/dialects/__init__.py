@@ -37,6 +37,7 @@ DIALECTS: dict[str, Dialect] = {
 
 
 def dialect_named(name: str) -> Dialect:
+    """The dialect of that name, or an error that suggests one."""
     if name.lower() not in DIALECTS:
         raise JobError(f"Unknown dialect {name!r}. {did_you_mean(name, DIALECTS, 'dialects')}")
     return DIALECTS[name.lower()]

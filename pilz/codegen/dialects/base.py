@@ -23,6 +23,8 @@ class Limits:
 
 
 class Dialect:
+    """One engine's way to read a column and write a constant, and its limits."""
+
     name: str
     limits = Limits()
     fence = ""
@@ -49,6 +51,7 @@ class Dialect:
         return name
 
     def string(self, value: str) -> Sql:
+        """A text constant that no setting of the engine can read another way."""
         return nodes.text(value)
 
     def double(self, value: float) -> Sql:
@@ -77,6 +80,7 @@ class Dialect:
         return cast(column, "TEXT")
 
     def without_zero_fraction(self, value: Sql) -> Sql:
+        """Text such as 7.0 or 7.00 as 7, and any other text as it is."""
         return nodes.call("REGEXP_REPLACE", value, nodes.text(ZERO_FRACTION), nodes.text(""))
 
     def yes_or_no(self, column: Sql) -> Sql:
@@ -88,6 +92,7 @@ class Dialect:
         return self.string(value)
 
     def time(self, column: Sql, kind: Kind) -> Sql:
+        """A date or timestamp, in the type in which it is compared."""
         written = self.time_types[(Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT).index(kind)]
         return exp.Cast(this=column, to=exp.var(written))
 
@@ -101,6 +106,7 @@ class Dialect:
 
 
 def collated(value: Sql, collation: str) -> Sql:
+    """Text that compares under this collation."""
     return exp.Collate(this=value, expression=exp.var(collation))
 
 

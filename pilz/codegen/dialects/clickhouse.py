@@ -10,6 +10,8 @@ from pilz.model.columns import Kind
 
 
 class ClickHouse(Dialect):
+    """Its aliases hide columns, and its casts refuse NULL, so it reads through functions."""
+
     name = "clickhouse"
     limits = Limits(bytes=262_144)
     aliases_shadow = True

@@ -6,6 +6,8 @@ from pilz.codegen.nodes import Sql, cast
 
 
 class Databricks(Spark):
+    """Spark, where a column can carry a collation."""
+
     name = "databricks"
 
     def exact_text(self, column: Sql) -> Sql:

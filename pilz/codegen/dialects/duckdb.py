@@ -8,6 +8,8 @@ from pilz.codegen.nodes import Sql, call, cast
 
 
 class DuckDB(Dialect):
+    """It also reads files, whose statistics and guessed types need care."""
+
     name = "duckdb"
     not_stored = "NOT MATERIALIZED "
 

@@ -10,6 +10,8 @@ from pilz.model.columns import Kind
 
 
 class MySQL(Dialect):
+    """Its text compares without case by default, and it has no type for an instant."""
+
     name = "mysql"
     limits = Limits(bytes=16 * 2**20, columns=4096, name_bytes=64)
     fence = f"LIMIT {2**63 - 1}"

@@ -10,6 +10,8 @@ from pilz.codegen.nodes import Sql, cast, text
 
 
 class Postgres(Dialect):
+    """Its planner pastes a step into every use, unless the step is fenced."""
+
     name = "postgres"
     not_stored = "NOT MATERIALIZED "
     limits = Limits(columns=1664, name_bytes=63)

@@ -8,6 +8,8 @@ from pilz.codegen.nodes import Sql, call, cast, text
 
 
 class Redshift(Dialect):
+    """Its comparisons ignore trailing spaces."""
+
     name = "redshift"
     limits = Limits(bytes=16_000_000, columns=1600, name_bytes=127)
 

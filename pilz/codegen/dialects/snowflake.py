@@ -8,6 +8,8 @@ from pilz.codegen.nodes import Sql, call, cast, text
 
 
 class Snowflake(Dialect):
+    """It stores unquoted names in upper case."""
+
     name = "snowflake"
     limits = Limits(bytes=1_000_000)
     time_types = ("DATE", "TIMESTAMP_NTZ", "TIMESTAMP_TZ")

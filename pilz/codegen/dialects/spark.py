@@ -11,6 +11,8 @@ from pilz.errors import JobError
 
 
 class Spark(Dialect):
+    """It expands variables inside quotes, and parses nested CASE slowly."""
+
     name = "spark"
     prefers_if = True
     time_types = ("DATE", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ")

@@ -8,6 +8,8 @@ from pilz.model.columns import Kind
 
 
 class SQLite(Dialect):
+    """It holds dates as ISO text, and has no NaN."""
+
     name = "sqlite"
     limits = Limits(case_depth=18, columns=2000)
     fence = "LIMIT -1 OFFSET 0"

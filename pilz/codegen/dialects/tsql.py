@@ -10,6 +10,8 @@ from pilz.codegen.nodes import Sql, call, cast
 
 
 class TSql(Dialect):
+    """Its comparisons ignore trailing spaces, and it nests CASE only ten deep."""
+
     name = "tsql"
     limits = Limits(case_depth=10, columns=4096, name_bytes=128)
     create_view = "CREATE OR ALTER VIEW"

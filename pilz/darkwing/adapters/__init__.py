@@ -46,6 +46,7 @@ def dialect_of(source: Source, data: object = None) -> Dialect:
 
 
 def is_connection(data: object) -> bool:
+    """Whether this is a DuckDB connection or a Spark session, without importing either."""
     return type(data).__name__ in ("DuckDBPyConnection", "SparkSession")
 
 

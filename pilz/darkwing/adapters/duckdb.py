@@ -41,6 +41,8 @@ _BAD_DATA = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.Ou
 
 
 class Adapter(Engine):
+    """A DuckDB of its own with the job's files attached, or the caller's connection."""
+
     dialect = DIALECTS["duckdb"]
     driver_errors = (duckdb.Error,)
     replacing = Replacing.RECREATE

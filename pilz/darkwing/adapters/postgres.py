@@ -19,6 +19,7 @@ from sqlglot import exp
 
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, apply, call, cast, name, select_from, text, whole
+from pilz.darkwing.ddl import Ddl
 from pilz.darkwing.engine import DRAWS, Engine, OutputUse, Replacing, Traffic, busy
 from pilz.darkwing.relation import Field
 from pilz.darkwing.sources.files import copied_csv
@@ -56,12 +57,25 @@ class _Moment(Loader):
         return value
 
 
+class _PostgresDdl(Ddl):
+    temporary_options = " ON COMMIT DROP"
+
+    def create_schema(self, table: exp.Table) -> None:
+        # Even with IF NOT EXISTS, creating one takes a right that the role may lack.
+        if not len(
+            self.run(f"SELECT 1 FROM pg_namespace WHERE nspname = {self.engine.quoted(table.db)}")
+        ):
+            super().create_schema(table)
+
+
 class Adapter(Engine):
+    """One connection, on which nothing outlives a transaction."""
+
     dialect = DIALECTS["postgres"]
     driver_errors = (psycopg.Error,)
     replacing = Replacing.REFILL
     kinds = _KINDS
-    staging_options = " ON COMMIT DROP"
+    ddl_type = _PostgresDdl
 
     def __init__(self, source: Source, traffic: Traffic, use: OutputUse | None, data: Any) -> None:
         super().__init__(traffic)
@@ -199,11 +213,6 @@ class Adapter(Engine):
     def comment_on(self, table: exp.Table) -> str | None:
         comment = self._about(table, "coalesce(obj_description(oid, 'pg_class'), '')")
         return None if comment is None else str(comment)
-
-    def has_schema(self, table: exp.Table) -> bool:
-        return bool(
-            len(self.run(f"SELECT 1 FROM pg_namespace WHERE nspname = {self.quoted(table.db)}"))
-        )
 
     def _about(self, table: exp.Table, fact: str) -> object:
         wanted = f"to_regclass({self.quoted(self.sql(table))})"

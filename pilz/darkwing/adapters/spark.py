@@ -24,6 +24,7 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, call, cast, whole
+from pilz.darkwing.ddl import ViewDdl
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
 from pilz.darkwing.local_files import file_lock
 from pilz.darkwing.relation import Field
@@ -46,11 +47,33 @@ _WHOLE_STAGE = "spark.sql.codegen.wholeStage"
 _SPOOL_ROWS = 50_000
 
 
+class _SparkDdl(ViewDdl):
+    def create(
+        self, table: exp.Table, rows: exp.Select, comment: str, *, scans: bool = False
+    ) -> None:
+        head = f"CREATE TABLE {self.sql(table)} COMMENT {self.engine.quoted(comment)}"
+        self.run(f"{head} AS\n{self.sql(rows)}", scans=scans)
+
+    def tables_beside(self, table: exp.Table) -> list[str]:
+        return self.run(f"SHOW TABLES IN {self.schema_of(table)}")["tableName"].to_list()
+
+    def definition(self, view: exp.Table) -> str:
+        return str(self.run(f"SHOW CREATE TABLE {self.sql(view)}").item())
+
+    def point(self, view: exp.Table, rows: exp.Select, comment: str, *, exists: bool) -> None:
+        # CREATE OR REPLACE would drop the view first.
+        created = f"CREATE VIEW {self.sql(view)} COMMENT {self.engine.quoted(comment)}"
+        self.run(f"{f'ALTER VIEW {self.sql(view)}' if exists else created} AS {self.sql(rows)}")
+
+
 class Adapter(Engine):
+    """A session, whose settings are put back when it closes."""
+
     dialect = DIALECTS["spark"]
     driver_errors = (PySparkException, Py4JError, grpc.RpcError)
     replacing = Replacing.SWAP_VIEW
     kinds = _KINDS
+    ddl_type = _SparkDdl
 
     def __init__(self, source: Source, traffic: Traffic, use: OutputUse | None, data: Any) -> None:
         super().__init__(traffic)

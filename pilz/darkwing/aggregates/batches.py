@@ -20,6 +20,7 @@ from pilz.model.training.profile import Distribution
 def probability_bins(
     engine: Engine, scores: exp.Select, model: StoredModel, like: Sequence[Distribution]
 ) -> list[list[int]]:
+    """For each class, the stored scores counted into the bins of its distribution."""
     pipeline = Pipeline(scores)
     predicted = _probabilities(pipeline, model)
     pipeline.add("chances", [named(value, alias) for alias, value in predicted.items()])

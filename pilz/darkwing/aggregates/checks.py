@@ -20,6 +20,8 @@ _MOST_WATCHED = 100
 
 @dataclass(frozen=True)
 class Checked:
+    """What the look found that is worth telling, but no reason to stop."""
+
     rows: int
     unseen: dict[str, int]
     """Rows with a value that training did not learn from, by column."""
@@ -28,6 +30,7 @@ class Checked:
 
 
 def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
+    """Refuse bad keys and costs, and count the values that training never saw."""
     dialect, pipeline, key = engine.dialect, Pipeline(relation.select), scoring.key
     categories = [column for column in scoring.model.inputs if column.categorical]
     scope = Scope.of(categories, pipeline, dialect)
@@ -74,10 +77,12 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
 
 
 def count_rows(engine: Engine, relation: Relation) -> int:
+    """The number of the relation's rows."""
     return int(engine.scan(Pipeline(relation.select).grouped([], [nodes.count_rows()])).item())
 
 
 def check_costs(engine: Engine, relation: Relation, costs: Sequence[Sql]) -> None:
+    """Refuse costs that are NULL, negative or infinite in any row."""
     bad = engine.scan(Pipeline(relation.select).grouped([], [nodes.sum_of(_without_cost(costs))]))
     if bad.item():
         raise _bad_costs(int(bad.item()))

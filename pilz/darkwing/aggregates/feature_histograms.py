@@ -20,6 +20,7 @@ _COLUMNS_A_SCAN = 60
 
 
 def feature_bins(engine: Engine, source: exp.Select, model: StoredModel) -> dict[str, list[int]]:
+    """For each column that the model reads, the source's rows in each bin of its profile."""
     counts, histograms = dict[str, list[int]](), model.training.profile.columns
     for start in range(0, len(model.inputs), _COLUMNS_A_SCAN):
         columns, pipeline = model.inputs[start : start + _COLUMNS_A_SCAN], Pipeline(source)

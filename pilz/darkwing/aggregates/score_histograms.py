@@ -167,9 +167,12 @@ def _predicted(predicted: Sequence[str]) -> Sql:
     return nodes.of_largest(predicted, [whole(index) for index in range(len(predicted))])
 
 
-def refuse_many_segments(engine: Engine, relation: Relation, by: Field) -> None:
+def segment_value(engine: Engine, relation: Relation, by: Field) -> Sql:
+    """The column as text, unless it has too many values to measure each."""
     values = Pipeline(relation.select).grouped([engine.dialect.exact_text(name(by.name))], [])
     if len(engine.scan(values.limit(MOST_SEGMENTS + 1, copy=False))) > MOST_SEGMENTS:
         raise DataError(
             f"--by {by.name} has over {MOST_SEGMENTS} values, the limit. Group them in a `query`."
         )
+
+    return engine.dialect.exact_text(name(by.name))

@@ -14,6 +14,8 @@ from pilz.darkwing.engine import Engine
 
 @dataclass(frozen=True)
 class Totals:
+    """What a run's scores add up to."""
+
     rows: int
     mean_probability: float | None = None
     flagged: int | None = None
@@ -27,6 +29,7 @@ class Totals:
 
 
 def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
+    """The totals of these score rows."""
     flagging, sums = scoring.flagging, {"rows": nodes.count_rows()}
     if scoring.model.target.is_binary:
         sums["mean_probability"] = exp.Avg(this=name("probability"))

@@ -33,6 +33,7 @@ class Budget:
 
 
 def plan_budget(table: LabelledTable, settings: Train) -> Budget:
+    """Share the pool's rows among the classes and roles, favouring the rare ones."""
     sizes = _stratum_sizes(table)
     total = sum(label.rows for label in table.classes.labels)
     rows = settings.pool_rows

@@ -21,7 +21,6 @@ from pilz.darkwing.splits.table import LabelledTable, Query
 from pilz.errors import RunError
 from pilz.learn.kernels import Index, Sides
 from pilz.learn.sampler import Region, Rows
-from pilz.learn.weighted_draw import draw
 from pilz.model.base import Floats, Ints
 from pilz.model.columns import Column, comparable
 from pilz.model.training.split import Role
@@ -46,7 +45,7 @@ class Fetched:
 
 
 class Pool:
-    draw = staticmethod(draw)
+    """The learner's `Sampler`, over a labelled table."""
 
     def __init__(self, table: LabelledTable, budget: Budget, settings: Train) -> None:
         self._table, self._budget, self._settings = table, budget, settings
@@ -64,6 +63,7 @@ class Pool:
         return bool((self.fetched[0].rates >= 1).all())
 
     def keep_columns(self, columns: Sequence[Column]) -> None:
+        """Drop all other columns, and fetch only these from now on."""
         self._table = self._table.with_columns(columns)
         values = {
             c.name: comparable(self.rows.values[c.name], c)
@@ -74,10 +74,12 @@ class Pool:
         self.rows = replace(self.rows, values=values)
 
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
+        """A node's two samples, straight from the engine."""
         salt = None if self._settings.seed is None else seed
         return fetch_node(self._table, target, node, self._settings.max_eval_fit, salt)
 
     def is_thin(self, node: Sides) -> bool:
+        """Whether a refill for this node would help, and one is left."""
         if not self._refills:
             return False
         return any(self._wanted(side, opposite) for side, opposite in (node, node[::-1]))
@@ -95,6 +97,7 @@ class Pool:
         return min(2 * most, 4 * len(opposite)) if is_thin else 0
 
     def refill(self, target: int, nodes: Sequence[Region]) -> None:
+        """Fetch more rows for all these nodes, in one scan."""
         room = (self._budget.rows - len(self.rows)) // self._refills
         self._refills -= 1
         requests = [self._request(target, node) for node in nodes]
@@ -175,10 +178,12 @@ class Pool:
         return pipeline.finish(select.order_by(name(place), copy=False) if ordered else select)
 
     def wants_post_stratifying(self) -> bool:
+        """Whether exact counts would be worth their scan."""
         pays = self.rows.weight.sum() <= _COUNT_UP_TO or len(self.rows) < _COUNT_BELOW
         return self._strata is None and bool(pays and (self._rate < 1).any())
 
     def post_stratify(self, cells: Sequence[Region]) -> None:
+        """Count these cells exactly, and scale the weights to match."""
         self._strata = cells, count_cells(self._table, cells)
         self._reweigh()
 

@@ -57,6 +57,7 @@ def copied_csv(file: Path, types: Mapping[str, str], *, header: bool = False) ->
 def file_relation(
     engine: Engine, source: Source, section: str, trained: Sequence[Column]
 ) -> Relation:
+    """The rows of a Parquet or CSV file, or of a glob of them."""
     files = matching_files(source.url)
     if not files:
         raise JobError(

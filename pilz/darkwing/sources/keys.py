@@ -10,6 +10,7 @@ from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field, Relation
 from pilz.errors import DataError, listing
+from pilz.model.columns import Column
 
 
 def key_value(engine: Engine, key: Sequence[str]) -> Sql:
@@ -19,14 +20,14 @@ def key_value(engine: Engine, key: Sequence[str]) -> Sql:
     return engine.digest([engine.dialect.exact_text(name(part)) for part in key])
 
 
-def key_checksum(engine: Engine, key: Sequence[Field]) -> Sql:
+def key_checksum(engine: Engine, key: Sequence[Field | Column]) -> Sql:
     """An aggregate that is the same for the same keys, in any order."""
     hashed = engine.mix(engine.digest([name(part.name) for part in key]), 0)
     return nodes.cast(nodes.sum_of(nodes.apply(exp.Mod, hashed, whole(2**20))), "BIGINT")
 
 
 def check_key(
-    engine: Engine, relation: Relation, key: Sequence[Field], rows: int, checksum: int | None
+    engine: Engine, relation: Relation, key: Sequence[Column], rows: int, checksum: int | None
 ) -> None:
     """Refuse a key that repeats, or that differs from an earlier scan of these `rows`. One scan."""
     names = [part.name for part in key]
@@ -61,6 +62,7 @@ def refuse_repeats(engine: Engine, relation: Relation, key: Sequence[str]) -> No
 
 
 def is_key(engine: Engine, relation: Relation, column: str) -> bool:
+    """Whether this column alone identifies each row."""
     distinct = exp.Count(this=exp.Distinct(expressions=[name(column)]))
     rows, values = engine.scan(
         Pipeline(relation.select).grouped([], [nodes.count_rows(), distinct])
@@ -69,6 +71,7 @@ def is_key(engine: Engine, relation: Relation, column: str) -> bool:
 
 
 def null_key(key: Sequence[str], rows: int) -> DataError:
+    """The error for a key that is NULL in some rows."""
     return DataError(
         f"The key {listing(key)} is NULL in {rows:,} rows. A key must identify each row; "
         "correct those rows, or filter them with `where`."

@@ -19,9 +19,9 @@ from pilz.model.model import TrainedTarget
 from pilz.settings.job import Target
 
 MOST_CLASSES = 50
-MOST_VALUES = 10_000
+MOST_LABELS = 10_000
 """Of a target with a `positive`."""
-FEWEST_ROWS = 2
+FEWEST_CLASS_ROWS = 2
 REST = "(the rest)"
 _NO_LABEL = MISSING_WORDS - {"none"}
 """Beside yes and no, these say that the answer is not known. "None" is an answer."""
@@ -39,6 +39,8 @@ class Label:
 
 @dataclass(frozen=True)
 class LabelCounts:
+    """The rows of each value of the target."""
+
     column: Column
     labels: dict[str, Label]
     """By their folded names."""
@@ -62,6 +64,8 @@ class LabelCounts:
 
 @dataclass(frozen=True)
 class Classes:
+    """The classes that a model tells apart, in the order of their numbers."""
+
     column: Column
     labels: tuple[Label, ...]
     """For a binary target: the rest, then the positive value."""
@@ -87,9 +91,9 @@ def count_labels(
     keyless = nodes.count_where(nodes.any_of(nodes.is_null(name(part.name)) for part in key))
     totals = [nodes.count_rows(), keyless, key_checksum(engine, key) if key else nodes.count_rows()]
     select = pipeline.grouped([read(target, engine.dialect)], totals)
-    found = engine.scan(select.limit(MOST_VALUES + 1, copy=False)).rows()
-    if len(found) > MOST_VALUES:
-        raise _too_many(target, f"over {MOST_VALUES:,}")
+    found = engine.scan(select.limit(MOST_LABELS + 1, copy=False)).rows()
+    if len(found) > MOST_LABELS:
+        raise _too_many(target, f"over {MOST_LABELS:,}")
     if rows := sum(row[2] for row in found):
         raise null_key([part.name for part in key], rows)
     values = {row[0]: row[1] for row in found if row[0] is not None}
@@ -151,6 +155,7 @@ def _as_number(label: str) -> str:
 
 
 def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
+    """The classes that the job asks for, or an error that says why there are none."""
     column, labels = label_counts.column, list(label_counts.labels.values())
     if not labels:
         empty = (
@@ -171,10 +176,10 @@ def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
     elif len(labels) > MOST_CLASSES:
         raise _too_many(column, f"{len(labels):,}")
     second = sorted(labels, key=lambda label: -label.rows)[1]
-    if second.rows < FEWEST_ROWS:
+    if second.rows < FEWEST_CLASS_ROWS:
         raise DataError(
             f"The target {column.name!r} is {second.name!r} in only {second.rows} rows. "
-            f"Training needs at least {FEWEST_ROWS} each of two classes."
+            f"Training needs at least {FEWEST_CLASS_ROWS} each of two classes."
         )
     return Classes(column, tuple(labels))
 
@@ -207,6 +212,7 @@ def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
 
 
 def against_the_rest(positive: Label, labels: Iterable[Label]) -> tuple[Label, Label]:
+    """Two classes: all other labels as one, and then the positive one."""
     rest = [label for label in labels if label is not positive]
     spellings = tuple(spelling for label in rest for spelling in label.spellings)
     rows = sum(label.rows for label in rest)
@@ -237,3 +243,12 @@ def _too_many(column: Column, count: str) -> DataError:
         f"The target {column.name!r} has {count} distinct values; the limit is {MOST_CLASSES} "
         f"classes. {looks}Make a label of it in a `query`, such as `amount > 100 AS large`."
     )
+
+
+def has_labels(engine: Engine, relation: Relation, column: str) -> bool:
+    """Whether the source has this column, filled in any row."""
+    if not (target := relation.find(column)):
+        return False
+    pipeline = Pipeline(relation.select)
+    labelled = pipeline.select([whole(1)], nodes.not_null(name(target.name))).limit(1, copy=False)
+    return len(engine.scan(pipeline.finish(labelled))) > 0

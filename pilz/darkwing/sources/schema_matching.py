@@ -19,6 +19,7 @@ _TYPES = {Kind.NUMBER: "DOUBLE", Kind.BOOLEAN: "INT", Kind.CODE: "TEXT", Kind.TE
 def adapted(
     engine: Engine, relation: Relation, columns: Sequence[Column], section: str
 ) -> Relation:
+    """The relation with these columns as training had them, or an error that names one."""
     found = {column.name: (column, relation.find(column.name)) for column in reversed(columns)}
     if absent := [wanted for wanted, (_, field) in reversed(found.items()) if field is None]:
         hint = did_you_mean(absent[0], [field.name for field in relation.fields], "columns")

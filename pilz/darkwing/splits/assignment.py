@@ -1,4 +1,4 @@
-"""Deal rows into fit, validation and holdout, and put them in a random order, in SQL."""
+"""Assign rows to fit, validation and holdout, and put them in a random order, in SQL."""
 
 from collections.abc import Sequence
 
@@ -41,6 +41,7 @@ class SplitAssignment:
         return [named(value, alias) for alias, value in inputs.items()]
 
     def add_to_pipeline(self, label: str) -> None:
+        """Add the steps that compute the three columns."""
         split, engine, identity = self._split, self._engine, name(self._identity)
         if split.identity == "content":
             # Identical rows must not be sampled as one block.
@@ -79,6 +80,7 @@ class SplitAssignment:
         return case(whens, whole(Role.FIT))
 
     def has(self, role: Role) -> Sql:
+        """True for the rows of this role."""
         return nodes.equal(name(self.role), whole(role))
 
 

@@ -40,6 +40,7 @@ def plan_split(
     job: Job,
     seed: int,
 ) -> SplitSpec:
+    """Cross-fit a table that cannot spare rows, and set shares of a larger one aside."""
     counts = [label.rows for label in classes.labels]
     scarce = min(counts) < _CROSS_FIT_BELOW or sum(counts) <= 5 * _CROSS_FIT_BELOW
     # With a few leaves, the folds' thresholds and figures would not be the model's own.

@@ -22,6 +22,8 @@ from pilz.model.training.split import SplitSpec
 
 @dataclass(frozen=True)
 class LabelledTable:
+    """A source with its classes and its split, and the columns to fetch of it."""
+
     engine: Engine
     relation: Relation
     classes: Classes
@@ -30,7 +32,7 @@ class LabelledTable:
     extras: Mapping[str, Sql] = field(default_factory=dict)
     """More values to fetch, over the source's columns, by names that `free_names` gave."""
     champion: tuple[SplitSpec, str, str] | None = None
-    """Another model's roles, and the names under which to fetch its role and its lot."""
+    """Another model's split, and the names under which to fetch its role and split hash."""
 
     def free_names(self, *wanted: str) -> list[str]:
         """Names that no fetched value has."""
@@ -38,6 +40,7 @@ class LabelledTable:
         return [free_name(each, taken) for each in wanted]
 
     def with_columns(self, columns: Sequence[Column]) -> "LabelledTable":
+        """The same table, fetching these columns instead."""
         return replace(self, columns=tuple(columns))
 
     def rows_of(self, frame: pl.DataFrame) -> Rows:
@@ -86,6 +89,7 @@ class Query:
             assignment.add_to_pipeline(self.label)
 
     def labelled(self) -> Sql:
+        """True for the rows that have a label and a role."""
         return nodes.all_of([nodes.not_null(name(self.label)), nodes.not_null(name(self.role))])
 
     def inside(self, regions: Sequence[Region]) -> list[Sql]:
@@ -104,6 +108,7 @@ class Query:
         ]
 
     def row_columns(self) -> list[Sql]:
+        """What to select for `LabelledTable.rows_of`."""
         features = [self.scope.value(column.name) for column in self._table.columns]
         champion = [
             column

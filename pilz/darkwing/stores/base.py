@@ -3,7 +3,7 @@
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 
@@ -16,7 +16,7 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.local_files import scratch_folder
 from pilz.darkwing.relation import Field
 from pilz.darkwing.stores.ledger import Entry
-from pilz.errors import DataError, JobError, listing
+from pilz.errors import DataError, JobError, PilzError, listing
 from pilz.model.base import free_name
 from pilz.model.columns import Kind
 
@@ -60,6 +60,8 @@ def in_batch(batch: date) -> Sql:
 
 
 class Store(ABC):
+    """An output and its ledger."""
+
     name: str
     """For messages."""
 
@@ -89,10 +91,12 @@ class Store(ABC):
         """Without a `merge`, the staged rows replace all others."""
 
     @abstractmethod
-    def runs(self) -> list[Entry]: ...
+    def runs(self) -> list[Entry]:
+        """Each run's last entry in the ledger, oldest first."""
 
     @abstractmethod
-    def record(self, entry: Entry) -> None: ...
+    def record(self, entry: Entry) -> None:
+        """Add an entry to the ledger."""
 
     def columns(self, *, strictly: bool) -> list[str]:
         """Of the scores so far. Unless `strictly`, an output that cannot be read has none."""
@@ -109,12 +113,19 @@ class Store(ABC):
         return
 
     def numbers_held_as_text(self, staged: exp.Select) -> list[str]:
+        """The staged columns that are numbers, and text in the output so far."""
         old = self.rows()
         texts = {f.name for f in self.writer.describe(old) if f.kind is Kind.TEXT} if old else ()
         fields = self.writer.describe(staged)
         return [f.name for f in fields if f.kind in (Kind.CODE, Kind.NUMBER) and f.name in texts]
 
+    def batch(self, as_of: date | None) -> exp.Select | None:
+        """The scores of one appended batch."""
+        rows = self.rows()
+        return rows.where(in_batch(as_of)) if rows and as_of else None
+
     def latest_batch(self, rows: exp.Select) -> date | None:
+        """The date of the latest batch among these scores."""
         latest = exp.Max(this=cast(name(AS_OF), "DATE"))
         batch: date | None = self.writer.run(Pipeline(rows).grouped([], [latest])).item()
         return batch
@@ -146,14 +157,14 @@ class Store(ABC):
     @contextmanager
     def staging(self, select: exp.Select) -> Iterator[exp.Select]:
         """Run the SELECT into a table that no reader sees."""
-        writer, table = self.writer, f"pilz_staged_{uuid.uuid4().hex[:12]}"
-        head = f"CREATE TEMPORARY TABLE {table}{writer.staging_options}"
-        writer.run(f"{head} AS\n{writer.sql(select)}", scans=True)
+        ddl, table = self.writer.ddl, exp.table_(f"pilz_staged_{uuid.uuid4().hex[:12]}")
+        ddl.create_temporary(table, select)
         try:
-            yield select_from(exp.table_(table))
+            yield select_from(table.copy())
         finally:
-            if not writer.staging_options:
-                writer.tidy(f"DROP TABLE {table}")
+            if not ddl.temporary_options:
+                with suppress(PilzError):  # which must not hide what broke the connection
+                    ddl.drop(table)
 
     def merged(self, old: exp.Select, staged: exp.Select, merge: Merge) -> exp.Select:
         """The earlier rows that stay, and the new ones. No column of either is lost."""
@@ -195,6 +206,7 @@ class Store(ABC):
 
 
 def retyped(engine: Engine, select: exp.Select, types: Mapping[str, str]) -> exp.Select:
+    """The SELECT, with some columns cast to these types."""
     if not types:
         return select
     columns = [
@@ -205,13 +217,13 @@ def retyped(engine: Engine, select: exp.Select, types: Mapping[str, str]) -> exp
 
 
 def not_yet_scored(
-    rows: exp.Select, columns: Iterable[str], row_hash: Sql, old: exp.Select
+    rows: exp.Select, columns: Iterable[str], row_hash: Sql | None, old: exp.Select
 ) -> exp.Select:
-    """The rows, which have these `columns`, whose hash the output lacks."""
+    """The rows, which have these `columns`, whose hash the output lacks. Scores hold theirs."""
     column = free_name("pilz_hash", {column.lower() for column in columns})
     known = select_from(old.subquery(OLD), [named(cast(name(ROW_HASH), "BIGINT"), column)])
     # A join, since DuckDB would store every source row to answer NOT EXISTS.
-    same = nodes.equal(name(column), row_hash.copy())
+    same = nodes.equal(name(column), row_hash.copy() if row_hash else name(ROW_HASH))
     joined = select_from(
         rows.subquery("pilz_rows"),
         [exp.Column(this=exp.Star(), table=exp.to_identifier("pilz_rows"))],

@@ -29,10 +29,13 @@ _MOST_MARKS = 100_000
 
 
 def ledger_beside(path: Path) -> Path:
+    """The ledger of the output at this path."""
     return path.with_name(f"{path.name}.runs.jsonl")
 
 
 class FileStore(Store):
+    """A file that is written anew beside the old one, and then moved over it."""
+
     def __init__(
         self, reader: Callable[[], Engine], writer: Callable[[], Engine], path: Path, wait: int
     ) -> None:

@@ -8,15 +8,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pilz.errors import JobError
 
-FORMAT = 1
+LEDGER_FORMAT = 1
 _WEIGHT = {"running": 0, "interrupted": 1, "failed": 2, "succeeded": 3}
 """Success stands, even if a signal came just after it or another run took it for killed."""
 
 
 class Entry(BaseModel):
+    """The state of one run, at its start or at its end."""
+
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT
+    format_version: int = LEDGER_FORMAT
     run_id: str
     status: Literal["running", "succeeded", "failed", "interrupted"]
     mode: str
@@ -48,10 +50,10 @@ def runs_of(stored: Iterable[Mapping[str, Any]], place: str) -> list[Entry]:
     """Each run's last word, oldest first."""
     runs: dict[str, Entry] = {}
     for fields in stored:
-        if (version := fields.get("format_version")) != FORMAT:
+        if (version := fields.get("format_version")) != LEDGER_FORMAT:
             raise JobError(
-                f"The ledger {place} has format {version!r}, and this Pilz reads format {FORMAT}. "
-                "Upgrade Pilz."
+                f"The ledger {place} has format {version!r}, and this Pilz reads format "
+                f"{LEDGER_FORMAT}. Upgrade Pilz."
             )
         try:
             entry = Entry.model_validate(fields)
@@ -64,4 +66,5 @@ def runs_of(stored: Iterable[Mapping[str, Any]], place: str) -> list[Entry]:
 
 
 def damaged(place: str, cause: str) -> JobError:
+    """The error for a ledger that cannot be read."""
     return JobError(f"The ledger {place} is damaged: {cause}. Restore it, or move it away.")

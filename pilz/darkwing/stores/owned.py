@@ -1,7 +1,6 @@
 """Tables that Pilz has marked as its own, and the ledger as one of them."""
 
 import hashlib
-from abc import abstractmethod
 from collections.abc import Callable
 from datetime import datetime
 
@@ -20,6 +19,8 @@ _LONGEST_STEM = 44
 
 
 class OwnedTables(Store):
+    """A store in a database, which writes only to tables that carry its mark."""
+
     def __init__(
         self, reader: Callable[[], Engine], writer: Callable[[], Engine], table: exp.Table
     ) -> None:
@@ -27,11 +28,8 @@ class OwnedTables(Store):
         self.table, self.name = table, f"{table.db}.{table.name}"
         self.ledger = self.beside("runs")
 
-    @property
-    def schema(self) -> str:
-        return self.writer.sql(exp.table_(self.table.db, self.table.catalog or None, quoted=True))
-
     def beside(self, suffix: str) -> exp.Table:
+        """A table named after the output, in its schema."""
         stem = self.table.name.encode()
         if len(stem) > _LONGEST_STEM:  # PostgreSQL would cut the suffix off
             stem = stem[: _LONGEST_STEM - 8] + hashlib.sha256(stem).hexdigest()[:8].encode()
@@ -49,10 +47,6 @@ class OwnedTables(Store):
             )
         return comment is not None
 
-    @abstractmethod
-    def create(self, table: exp.Table, select: exp.Select) -> None:
-        """A new table, marked from the start."""
-
     def rows(self) -> exp.Select | None:
         return select_from(self.table.copy()) if self.exists(self.table) else None
 
@@ -65,9 +59,9 @@ class OwnedTables(Store):
     def record(self, entry: Entry) -> None:
         row = exp.Select(expressions=[named(self._value(v, COLUMN_TYPES[k]), k) for k, v in entry])
         if self.exists(self.ledger):
-            self.writer.run(f"INSERT INTO {self.writer.sql(self.ledger)} {self.writer.sql(row)}")
+            self.writer.ddl.insert(self.ledger, row.named_selects, row)
         else:
-            self.create(self.ledger, row)
+            self.writer.ddl.create(self.ledger, row, OWNER_MARK)
 
     def _value(self, value: object, type_name: str) -> Sql:
         dialect = self.writer.dialect

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from sqlglot import exp
 
-from pilz.codegen.nodes import name
 from pilz.darkwing.engine import Replacing
 from pilz.darkwing.relation import Field
 from pilz.darkwing.stores.base import OLD, Merge, retyped
@@ -14,6 +13,8 @@ from pilz.darkwing.stores.owned import OWNER_MARK, OwnedTables
 
 
 class TableStore(OwnedTables):
+    """A table that changes together with its ledger, in one transaction."""
+
     _in_transaction = False
 
     @contextmanager
@@ -27,52 +28,30 @@ class TableStore(OwnedTables):
         with self._atomically():
             super().record(entry)
 
-    def create(self, table: exp.Table, select: exp.Select) -> None:
-        writer, sql = self.writer, self.writer.sql
-        with self._atomically():
-            if not writer.has_schema(table):
-                writer.run(f"CREATE SCHEMA IF NOT EXISTS {self.schema}")
-            writer.run(f"CREATE TABLE {sql(table)} AS {sql(select)}")
-            writer.run(f"COMMENT ON TABLE {sql(table)} IS {writer.quoted(OWNER_MARK)}")
-
     def publish(self, staged: exp.Select, merge: Merge | None, done: Entry) -> None:
         writer = self.writer
         with self._atomically():
             old = self.rows()
-            if old is None:
-                self.create(self.table, staged)
-            elif merge is None and writer.replacing is Replacing.RECREATE:
-                writer.run(f"DROP TABLE {writer.sql(self.table)}")
-                self.create(self.table, staged)
-            else:
+            if old and (merge or writer.replacing is Replacing.REFILL):
                 self._refill(writer.describe(old), staged, merge)
+            else:
+                if old:
+                    writer.ddl.drop(self.table)
+                writer.ddl.create(self.table, staged, OWNER_MARK)
             self.record(done)
 
     def _refill(self, before: Sequence[Field], staged: exp.Select, merge: Merge | None) -> None:
-        writer, sql, table = self.writer, self.writer.sql, self.writer.sql(self.table)
-        types = self.common_types(before, staged, merge) if merge else {}
-        staged = retyped(writer, staged, types)
-        after = writer.describe(staged)
-        if not merge:  # not TRUNCATE, which shows an open transaction an empty table
-            writer.run(f"DELETE FROM {table}")
-        old, new = ({field.name: field.type for field in fields} for fields in (before, after))
-        changes = [f"ADD COLUMN {sql(name(c))} {t}" for c, t in new.items() if c not in old]
-        changes += [
-            f"ALTER COLUMN {sql(name(c))} TYPE {t}" for c, t in types.items() if t != old[c]
-        ]
+        writer, ddl = self.writer, self.writer.ddl
+        staged = retyped(writer, staged, self.common_types(before, staged, merge) if merge else {})
+        old, new = (
+            {f.name: f.type for f in fields} for fields in (before, writer.describe(staged))
+        )
         if not merge:
-            changes += [
-                f"ALTER COLUMN {sql(name(c))} TYPE {new[c]} USING NULL"
-                if c in new
-                else f"DROP COLUMN {sql(name(c))}"
-                for c in old
-                if new.get(c) != old[c]
-            ]
-        for change in changes:
-            writer.run(f"ALTER TABLE {table} {change}")
+            ddl.delete(self.table, OLD, exp.true())
+        ddl.alter(self.table, old, new, is_empty=not merge)
         if merge:
-            writer.run(f'DELETE FROM {table} AS "{OLD}" WHERE {sql(merge.replaced(staged))}')
-        writer.run(f"INSERT INTO {table} ({', '.join(sql(name(c)) for c in new)}) {sql(staged)}")
+            ddl.delete(self.table, OLD, merge.replaced(staged))
+        ddl.insert(self.table, list(new), staged)
 
     @contextmanager
     def _atomically(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from sqlglot import exp
 
 from pilz.codegen.nodes import select_from
+from pilz.darkwing.ddl import ViewDdl
 from pilz.darkwing.engine import busy
 from pilz.darkwing.stores.base import Merge
 from pilz.darkwing.stores.ledger import Entry
@@ -20,42 +21,40 @@ from pilz.errors import PilzError
 
 
 class ViewStore(OwnedTables):
+    """A view that is pointed at each run's new table."""
+
     _shown_at_start = ""
+
+    @property
+    def _ddl(self) -> ViewDdl:
+        assert isinstance(self.writer.ddl, ViewDdl)
+        return self.writer.ddl
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         with self.writer.locking(self.table):
-            self.writer.run(f"CREATE SCHEMA IF NOT EXISTS {self.schema}")
+            self._ddl.create_schema(self.table)
             self._shown_at_start = self._shown()
             version = re.escape(self.beside("").name.lower()) + "([0-9a-f]{12})"
-            for table in self.writer.run(f"SHOW TABLES IN {self.schema}")["tableName"]:
+            for table in self._ddl.tables_beside(self.table):
                 if found := re.fullmatch(version, table.lower()):
                     self._drop_unless_shown(self.beside(found[1]))
             yield
 
     def _shown(self) -> str:
         """The view's definition, which names its table."""
-        if not self.exists(self.table):
-            return ""
-        return str(
-            self.writer.run(f"SHOW CREATE TABLE {self.writer.sql(self.table)}").item()
-        ).lower()
+        return self._ddl.definition(self.table).lower() if self.exists(self.table) else ""
 
     def _drop_unless_shown(self, table: exp.Table) -> None:
         is_ours = (self.writer.comment_on(table) or "").startswith(OWNER_MARK)
         if is_ours and table.name.lower() not in self._shown():
-            self.writer.run(f"DROP TABLE {self.writer.sql(table)}")
-
-    def create(self, table: exp.Table, select: exp.Select, *, scans: bool = False) -> None:
-        writer = self.writer
-        head = f"CREATE TABLE {writer.sql(table)} COMMENT {writer.quoted(OWNER_MARK)}"
-        writer.run(f"{head} AS\n{writer.sql(select)}", scans=scans)
+            self._ddl.drop(table)
 
     @contextmanager
     def staging(self, select: exp.Select) -> Iterator[exp.Select]:
         table = self.beside(uuid.uuid4().hex[:12])
         try:
-            self.create(table, select, scans=True)
+            self._ddl.create(table, select, OWNER_MARK, scans=True)
             yield select_from(table.copy())
         finally:
             with suppress(PilzError):  # the next run clears what a lost connection leaves
@@ -70,11 +69,6 @@ class ViewStore(OwnedTables):
         self.record(done)
 
     def _show(self, rows: exp.Select) -> None:
-        writer, view = self.writer, self.writer.sql(self.table)
         if self._shown() != self._shown_at_start:  # a run on another machine came first
             raise busy(self.name)
-        # CREATE OR REPLACE would drop the view first.
-        head = f"CREATE VIEW {view} COMMENT {writer.quoted(OWNER_MARK)}"
-        writer.run(
-            f"{f'ALTER VIEW {view}' if self._shown_at_start else head} AS {writer.sql(rows)}"
-        )
+        self._ddl.point(self.table, rows, OWNER_MARK, exists=bool(self._shown_at_start))

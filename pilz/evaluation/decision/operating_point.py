@@ -13,13 +13,15 @@ from pilz.settings.decision import Decision
 FEWEST_POSITIVES = 80
 """With fewer, the interval of a recall spans over twenty points."""
 WORTH_FLAGGING = 0.5
-"""The merit above which an expected saving is positive."""
+"""The ranking score above which an expected saving is positive."""
 _GAP_ERRORS = 3.0
 """Standard errors. The best of many thresholds always gains a little by luck."""
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a cut does to the measured rows."""
+
     true_positives: float
     false_positives: float
     false_negatives: float
@@ -46,6 +48,8 @@ class BatchOutcome:
 
 @dataclass(frozen=True)
 class CostCheck:
+    """How the threshold from the costs compares with the best one in hindsight."""
+
     best_threshold: float
     """The one that would have cost least on these rows."""
     extra_saving: float
@@ -54,6 +58,8 @@ class CostCheck:
 
 @dataclass(frozen=True)
 class OperatingPoint:
+    """Where a decision cuts, which of its rules binds, and what comes of it."""
+
     rule: str | None
     rule_threshold: float | None
     capacity: int | None
@@ -72,6 +78,7 @@ class OperatingPoint:
 def operating_point(
     ranking: Ranking, decision: Decision, threshold: float | None, batch_rows: int | None
 ) -> OperatingPoint:
+    """Apply a decision, with any capacity scaled to a batch of `batch_rows`."""
     rule, by_row = rule_of(decision), decision.costs_by_row
     by_rule = Cut(WORTH_FLAGGING if by_row else threshold or 0.0)
     cut, binding = by_rule, rule or "capacity"
@@ -98,6 +105,7 @@ def operating_point(
 
 
 def outcome_of(ranking: Ranking, cut: Cut, with_costs: bool) -> Outcome:
+    """The hits, misses and savings of a cut, with their intervals."""
     flagged, target, other = ranking.flagged(cut), ranking.target, ranking.other
     passed = 1 - flagged
     hits, alarms = float(flagged @ target.weight), float(flagged @ other.weight)

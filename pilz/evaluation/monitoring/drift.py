@@ -21,6 +21,8 @@ _SMOOTHING_ROWS = 5
 
 @dataclass(frozen=True)
 class Shift:
+    """How one column's distribution differs from training's."""
+
     column: str
     psi: float
     """Population stability index: 0 for the same distribution; 0.25 is a large shift."""
@@ -34,6 +36,7 @@ class Shift:
 def shift_of(
     column: str, then: Distribution, then_rows: float, counts: Floats, most: float
 ) -> Shift:
+    """Compare a batch's counts with training's shares. A PSI beyond `most` is an alert."""
     rows, expected = float(counts.sum()), np.array(then.shares)
     missing, unseen = then.missing_bin, then.unseen_bin
     # Fewer unseen values than expected is no fault.

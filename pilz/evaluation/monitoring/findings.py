@@ -37,6 +37,8 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Monitoring:
+    """A batch's shifts and, if it has labels, the checks on them."""
+
     model_id: str
     target: str
     as_of: date | None
@@ -54,6 +56,7 @@ class Monitoring:
 
     @property
     def advice(self) -> str | None:
+        """What to do about the alerts; None without any."""
         remedy = remedy_for(self.checks) or "shift"
         if remedy == "tune" and not self.can_tell_ranking:
             return _ADVICE["tune_blind"]
@@ -66,6 +69,7 @@ class Monitoring:
         return bool(rankings) and all(rankings)
 
     def as_dict(self) -> dict[str, Any]:
+        """As `--json` prints it."""
         return {"alerts": self.alerts, "advice": self.advice} | asdict(self)
 
 
@@ -84,6 +88,7 @@ def shifts(model: StoredModel, job: Job, binned: Binned, *, alerting: bool = Tru
 
 
 def label_checks(model: StoredModel, job: Job, counts: Counts, batch_rows: int) -> list[Check]:
+    """Compare the labelled rows' figures with those from training."""
     target, gap, checks = model.target, job.monitor.max_gap, []
     for label, then in zip(target.modelled, model.training.held_out, strict=True):
         found = ranking_checks(then, counts.by_probability(label).histogram, gap)

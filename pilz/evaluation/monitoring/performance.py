@@ -22,6 +22,8 @@ _BEYOND_DOUBT = 2.0
 
 @dataclass(frozen=True)
 class Check:
+    """One figure as training had it and as it is now."""
+
     name: str
     expected: float
     found: float

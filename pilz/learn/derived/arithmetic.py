@@ -1,16 +1,22 @@
 """Find differences, products and ratios of two numbers that one cut can use."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from pilz.learn.encoding.grouping import Bins, bin_codes
-from pilz.learn.tree.node_sample import NodeSample
+from pilz.learn.booster import Booster
+from pilz.learn.encoding.columns import rows_for_cuts
+from pilz.learn.encoding.cuts import quantile_cuts
+from pilz.learn.encoding.grouping import Bins, Grouping, bin_codes
+from pilz.learn.sampler import Rows
+from pilz.learn.tree.node_sample import NodeSample, node_sample
 from pilz.learn.tree.splitting import Splitter
-from pilz.model.base import Floats, Values
-from pilz.model.derived import Arithmetic, Operator
+from pilz.model.base import Floats, Values, free_name
+from pilz.model.columns import Column, Kind
+from pilz.model.derived.arithmetic import Arithmetic, Operator
 from pilz.settings.train import Train
 
 MOST_FORMULAS = 3
@@ -18,6 +24,43 @@ MOST_OPERANDS = 12
 _LEAST_GAIN = 15.0
 _BINS = 64
 _WORDS: dict[Operator, str] = {"-": "minus", "*": "times", "/": "per"}
+
+
+_FEWEST_CUTS = 12
+
+
+def find(
+    booster: Booster, columns: Sequence[Column], rows: Rows, taken: set[str], seed: int
+) -> list[Grouping]:
+    """Bins of the promising formulas, placed on the booster's training `rows`."""
+    residuals = booster.residuals
+    sample = node_sample(residuals.root, booster.settings, seed)
+    values = residuals.rows.values_at(sample.rows)
+    few, weight = rows_for_cuts(rows, booster.target)
+    known = [g.derived.model_dump(exclude={"name"}) for g in booster.groupings if g.derived]
+    found: list[Grouping] = []
+    for formula in promising_formulas(
+        _operands(booster, columns), values, sample, booster.settings
+    ):
+        if formula.model_dump(exclude={"name"}) not in known:
+            named = formula.model_copy(update={"name": free_name(formula.name, taken)})
+            cuts = quantile_cuts(named.compute(few), weight)
+            has_missing = named.compute(rows.values).has_nulls()
+            found.append(Bins(name=named.name, cuts=cuts, has_missing=has_missing, formula=named))
+    return found
+
+
+def _operands(booster: Booster, columns: Sequence[Column]) -> list[str]:
+    """The numeric columns that the trees have cut most often, in the table's order."""
+    numbers = {column.name for column in columns if column.kind is Kind.NUMBER}
+    uses = Counter(axis.feature for tree in booster.trees for axis in tree.root.table.axes)
+    usable = [
+        feature
+        for feature, grouping in enumerate(booster.groupings)
+        if grouping.name in numbers and grouping.ordered and grouping.unseen > _FEWEST_CUTS
+    ]
+    most_used = sorted(usable, key=lambda feature: -uses[feature])[:MOST_OPERANDS]
+    return [booster.groupings[feature].name for feature in sorted(most_used)]
 
 
 def promising_formulas(
@@ -38,7 +81,7 @@ def promising_formulas(
     chosen: dict[tuple[str, ...], Arithmetic] = {}
     for index in np.argsort(-gains, kind="stable"):
         if gains[index] > _LEAST_GAIN and len(chosen) < MOST_FORMULAS:
-            chosen.setdefault(formulas[index].columns, formulas[index])
+            chosen.setdefault(formulas[index].sources, formulas[index])
     return list(chosen.values())
 
 

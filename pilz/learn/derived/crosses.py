@@ -6,9 +6,13 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from pilz.learn.encoding.grouping import MOST_LEVELS
+from pilz.learn.booster import Booster
+from pilz.learn.encoding.grouping import MOST_LEVELS, Grouping
+from pilz.learn.encoding.target_encoding import target_encoding
 from pilz.learn.kernels import kernel
-from pilz.model.base import Floats, Ints, Values
+from pilz.learn.sampler import Rows
+from pilz.learn.weighted_draw import draw
+from pilz.model.base import Floats, Ints, Values, free_name
 from pilz.model.columns import Column
 
 Cross = tuple[str, ...]
@@ -21,6 +25,36 @@ _LEAST_GAIN = 50.0
 _LEAST_SHARE = 0.002
 _SLOTS = 2**18
 _PRIOR = 4.0
+
+
+_CROSS_ROWS = 30_000
+
+
+def find(
+    booster: Booster, columns: Sequence[Column], rows: Rows, taken: set[str], seed: int
+) -> list[Grouping]:
+    """Target encodings of the promising crosses, learned on the booster's training `rows`."""
+    residuals = booster.residuals
+    (target, target_weight), (other, other_weight) = (
+        draw(side, residuals.gradient, _CROSS_ROWS, seed) for side in residuals.training
+    )
+    gradient = np.concatenate(
+        [target_weight / target_weight.sum(), -other_weight / other_weight.sum()]
+    )
+    values = residuals.rows.values_at(np.concatenate([target, other]))
+    known = {frozenset(g.derived.sources) for g in booster.groupings if g.derived}
+    by_name = {column.name: column for column in columns}
+    graded = [
+        target_encoding(
+            free_name("_".join((*cross, "risk")), taken),
+            [by_name[c] for c in cross],
+            rows,
+            rows.label == booster.target,
+        )
+        for cross in promising_crosses(columns, values, gradient)
+        if frozenset(cross) not in known
+    ]
+    return [grades for grades in graded if grades]
 
 
 def promising_crosses(columns: Sequence[Column], values: Values, gradient: Floats) -> list[Cross]:

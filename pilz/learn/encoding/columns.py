@@ -8,11 +8,11 @@ import polars as pl
 from pilz.learn.encoding.cuts import quantile_cuts
 from pilz.learn.encoding.grouping import MOST_LEVELS, Bins, Grouping, Levels, equal_weights
 from pilz.learn.encoding.target_encoding import target_encoding
-from pilz.learn.sampler import Rows
-from pilz.model.base import Mask, free_name
+from pilz.learn.sampler import Rows, spread
+from pilz.model.base import Floats, Values, free_name
 from pilz.model.columns import Column
 
-_ROWS_FOR_CUTS = 10_000
+_ROWS_FOR_CUTS = 16_000
 
 
 def column_groupings(columns: Sequence[Column], rows: Rows, target: int) -> list[Grouping]:
@@ -20,15 +20,14 @@ def column_groupings(columns: Sequence[Column], rows: Rows, target: int) -> list
     is_target = rows.label == target
     if is_target.all() or not is_target.any():
         return []
-    few = rows.where(thinned(is_target))
-    weight = equal_weights(few.weight, few.label == target)
+    few, weight = rows_for_cuts(rows, target)
     taken = {column.name.lower() for column in columns}
     groupings: list[Grouping | None] = []
     for column in columns:
         series = rows.values[column.name]
         has_missing = series.has_nulls()
         if not column.categorical:
-            cuts = quantile_cuts(few.values[column.name], weight, column.kind)
+            cuts = quantile_cuts(few[column.name], weight, column.kind)
             groupings.append(Bins(name=column.name, cuts=cuts, has_missing=has_missing))
         elif len(column.levels) <= MOST_LEVELS and series.n_unique() <= 2 * MOST_LEVELS:
             groupings.append(_levels(column, series))
@@ -38,13 +37,10 @@ def column_groupings(columns: Sequence[Column], rows: Rows, target: int) -> list
     return [g for g in groupings if g is not None and g.unseen + g.has_missing > 2]
 
 
-def thinned(is_target: Mask) -> Mask:
-    """Evenly spaced rows of each side, enough to place the cuts."""
-    keep = np.zeros(len(is_target), dtype=np.bool_)
-    for side in (is_target, ~is_target):
-        members = np.flatnonzero(side)
-        keep[members[:: len(members) // _ROWS_FOR_CUTS + 1]] = True
-    return keep
+def rows_for_cuts(rows: Rows, target: int) -> tuple[Values, Floats]:
+    """Enough rows to place cuts by, with each side at equal weight."""
+    few = rows.where(spread((rows.label == target).astype(np.int64), _ROWS_FOR_CUTS))
+    return few.values, equal_weights(few.weight, few.label == target)
 
 
 def _levels(column: Column, series: pl.Series) -> Levels:

@@ -45,6 +45,7 @@ def quantile_cuts(
 
 
 def is_whole(values: Floats) -> bool:
+    """Whether no value has a fraction."""
     return bool((values == np.floor(values)).all())
 
 

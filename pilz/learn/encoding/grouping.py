@@ -12,7 +12,8 @@ import polars as pl
 from pilz.learn.kernels import Codes, kernel
 from pilz.model.base import Floats, Ints, Level, Mask, Values
 from pilz.model.conditions import OneOf, Predicate, Range
-from pilz.model.derived import Arithmetic, Derived
+from pilz.model.derived import Derived
+from pilz.model.derived.arithmetic import Arithmetic
 
 MISSING = 0
 """The code of a missing value. Codes from 1 are values; the last one is for the unseen."""
@@ -33,13 +34,16 @@ class Bins:
 
     @property
     def derived(self) -> Derived | None:
+        """How the feature is made from columns; None if it is a column."""
         return self.formula
 
     @property
     def unseen(self) -> int:
+        """The code for a missing value that training never had. It is the last one."""
         return len(self.cuts) + 2
 
     def encode(self, values: Values, fold: Ints) -> Codes:
+        """Each row's code. Only a target encoding depends on the row's `fold`."""
         series = self.formula.compute(values) if self.formula else values[self.name]
         codes = bin_codes(series.to_numpy(), np.array(self.cuts))
         return codes if self.has_missing else np.where(codes, codes, np.uint8(self.unseen))
@@ -67,9 +71,11 @@ class Levels:
 
     @property
     def unseen(self) -> int:
+        """The code for a level that training never had. It is the last one."""
         return len(self.levels) + 1
 
     def encode(self, values: Values, fold: Ints) -> Codes:
+        """Each row's code."""
         series = values[self.name]
         known = pl.Series(self.levels, dtype=series.dtype)
         codes = series.replace_strict(known, range(1, self.unseen), default=self.unseen)
@@ -78,6 +84,7 @@ class Levels:
         return codes.cast(pl.UInt8).to_numpy()
 
     def predicate(self, codes: list[int]) -> Predicate:
+        """The predicate that passes these codes."""
         levels = tuple(self.levels[code - 1] for code in sorted(codes) if code != MISSING)
         return OneOf(feature=self.name, levels=levels, missing=MISSING in codes)
 

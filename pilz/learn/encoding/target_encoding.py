@@ -18,7 +18,8 @@ from pilz.learn.kernels import Codes
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask, Values
 from pilz.model.columns import Column
-from pilz.model.derived import Derived, Lookup, LookupKey, key_frame
+from pilz.model.derived import Derived
+from pilz.model.derived.lookup import Lookup, LookupKey, key_frame
 
 ENCODING_FOLDS = 10
 NO_FOLD = ENCODING_FOLDS
@@ -37,6 +38,8 @@ _PRIORS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 
 @dataclass(frozen=True, kw_only=True)
 class TargetEncoding(Bins):
+    """A feature whose bins are risk grades, computed out of fold."""
+
     lookup: Lookup
     keys: pl.DataFrame
     by_fold: Codes
@@ -53,6 +56,7 @@ class TargetEncoding(Bins):
 
 
 def encoding_folds(rows: Rows, training: Mask) -> Ints:
+    """The fold whose grades each row gets. A row that sets no grade has `NO_FOLD`."""
     # The high digits, since the low ones choose the fold.
     return np.where(training, rows.split_hash // 1009 % ENCODING_FOLDS, NO_FOLD)
 
@@ -82,7 +86,7 @@ def target_encoding(
     for column in keys.select(pl.selectors.float()):  # SQL cannot list an infinite key
         grades[column.is_infinite().fill_null(False).to_numpy()] = 0
     if len(keys) > MOST_KEYS:
-        # For each part apart, or whether a level is listed would tell of a row's own label.
+        # For each fold apart, or whether a level is listed would tell of a row's own label.
         strength = np.abs(grades) * others[..., :2].sum(axis=-1)
         weakest = np.argsort(-strength, axis=0, kind="stable")[MOST_KEYS:]
         np.put_along_axis(grades, weakest, 0, axis=0)

@@ -1,4 +1,4 @@
-"""Turn drafts into the model's trees, merging cells into rules that a person can read."""
+"""Turn tree nodes into the model's trees, merging cells into rules that a person can read."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, product
@@ -19,6 +19,7 @@ Box = list[list[int]]
 
 
 def split_of(tree_node: TreeNode, groupings: Sequence[Grouping]) -> Split:
+    """The node and all below it, as the model stores them."""
     left, neutral, right = (
         split_of(child, groupings) if isinstance(child, TreeNode) else child
         for child in tree_node.children
@@ -34,6 +35,7 @@ def split_of(tree_node: TreeNode, groupings: Sequence[Grouping]) -> Split:
 
 
 def step_into(table: SplitTable, branch: int, groupings: Sequence[Grouping]) -> Step:
+    """The step that takes a row into one branch of a table."""
     if branch != NEUTRAL:
         return Step(condition=condition(table, branch, groupings), holds=True)
     either = condition(table, LEFT, groupings) + condition(table, RIGHT, groupings)

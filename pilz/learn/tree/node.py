@@ -1,6 +1,6 @@
 """A tree while it is learned: tables over codes, not yet conditions over values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,10 +10,13 @@ from pilz.learn.kernels import Sides
 from pilz.learn.tree.binned_data import BinnedData, Router
 from pilz.learn.tree.histogram import CODES, NEUTRAL
 from pilz.learn.tree.splitting import SplitTable
+from pilz.model.base import Floats
 
 
 @dataclass
 class TreeNode:
+    """A split, and what follows each of its branches."""
+
     table: SplitTable
     router: Router
     children: list["TreeNode | int"] = field(default_factory=lambda: [0, 0, 0])
@@ -21,6 +24,7 @@ class TreeNode:
 
     @classmethod
     def of(cls, table: SplitTable, groupings: Sequence[Grouping]) -> "TreeNode":
+        """A node for this table, whose branches have no points yet."""
         offsets = np.empty((len(table.axes), CODES), dtype=np.int32)
         for line, axis, stride in zip(offsets, table.axes, table.branches.strides, strict=True):
             line[:] = axis.groups * np.int32(stride)
@@ -30,16 +34,20 @@ class TreeNode:
 
     @property
     def splits(self) -> int:
+        """The number of splits from here down."""
         return 1 + sum(child.splits for child in self.children if isinstance(child, TreeNode))
 
     @property
     def leaves(self) -> int:
+        """The number of leaves that a row can reach."""
         reached = [self.children[branch] for branch in set(self.router.branches.tolist())]
         return sum(child.leaves if isinstance(child, TreeNode) else 1 for child in reached)
 
-    def add_to(self, data: BinnedData, node: Sides, sign: int = 1) -> None:
-        for rows, child in zip(data.partition(node, self.router)[0], self.children, strict=True):
+    def route(self, data: BinnedData, rows: Sides, gradient: Floats) -> Iterator[tuple[Sides, int]]:
+        """The rows that reach each leaf, and its points."""
+        branches, _ = data.partition(rows, self.router, gradient)
+        for reached, child in zip(branches, self.children, strict=True):
             if isinstance(child, TreeNode):
-                child.add_to(data, rows, sign)
+                yield from child.route(data, reached, gradient)
             else:
-                data.add(rows, sign * child)
+                yield reached, child

@@ -1,19 +1,22 @@
 """A node's sample: two sides of equal weight, each divided into a group and a count set."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pilz.learn.kernels import Codes, Index, Sides, kernel, subseed, uniform
-from pilz.learn.sampler import Sampler
 from pilz.learn.tree.binned_data import BinnedData
 from pilz.learn.tree.histogram import COUNT_SET, PARTS
+from pilz.learn.weighted_draw import draw
 from pilz.model.base import Floats
 from pilz.settings.train import Train
 
 
 @dataclass(frozen=True)
 class NodeSample:
+    """The rows on which one node's split is chosen."""
+
     rows: Index
     block: Codes
     """The rows' codes, a line a row."""
@@ -23,16 +26,24 @@ class NodeSample:
     """0 and 1: target and non-target in the group set. 2 and 3: in the count set."""
 
 
-def node_sample(
-    sampler: Sampler, data: BinnedData, node: Sides, settings: Train, seed: int
-) -> NodeSample:
-    limit = settings.max_eval_fit
-    target, target_weight = sampler.draw(node.target, data.gradient, limit, subseed(seed, 0))
-    other, other_weight = sampler.draw(node.other, data.gradient, limit, subseed(seed, 1))
+class NodeRows(NamedTuple):
+    """Some rows of binned data, and the gradient of all its rows."""
+
+    data: BinnedData
+    gradient: Floats
+    members: Sides
+
+
+def node_sample(node: NodeRows, settings: Train, seed: int) -> NodeSample:
+    """Draw each side on its own, a row being likelier where its gradient is larger."""
+    (target, target_weight), (other, other_weight) = (
+        draw(members, node.gradient, settings.max_eval_fit, subseed(seed, side))
+        for side, members in enumerate(node.members)
+    )
     rows, weight = np.concatenate([target, other]), np.concatenate([target_weight, other_weight])
     part = np.empty(len(rows), dtype=np.uint8)
     _balance(weight, len(target), settings.frac_eval_cat, subseed(seed, 2), part)
-    return NodeSample(rows, data.by_row.take(rows, axis=0), weight, part)
+    return NodeSample(rows, node.data.by_row.take(rows, axis=0), weight, part)
 
 
 @kernel

@@ -53,8 +53,10 @@ class _Extensions(NamedTuple):
 
 
 class Splitter:
+    """Searches these features for splits. It keeps nothing from one search to the next."""
+
     def __init__(self, groupings: Sequence[Grouping], settings: Train) -> None:
-        self._settings = settings
+        self.groupings, self.settings = tuple(groupings), settings
         self._codes = np.array([grouping.unseen + 1 for grouping in groupings])
         self._ordered = np.array([grouping.ordered for grouping in groupings], dtype=np.uint8)
         self._missing = np.array([grouping.has_missing for grouping in groupings], dtype=np.uint8)
@@ -64,6 +66,7 @@ class Splitter:
         return self._extend(sample, (), np.arange(len(self._codes))).gains
 
     def best_table(self, sample: NodeSample, n_dims: int) -> SplitTable | None:
+        """The table over up to `n_dims` features that gains most, if any gains."""
         everything = np.arange(len(self._codes))
         singles = self._extend(sample, (), everything, n_dims > 1)
         candidates = [singles.best]
@@ -78,7 +81,7 @@ class Splitter:
         """Pairs from the best feature and from the best-screened pair; then a third feature."""
         together = interactions(sample.block, sample.weight, sample.part, singles.halves)
         alone = np.maximum(singles.gains, 0)
-        budget = self._settings.calcs_per_dim
+        budget = self.settings.calcs_per_dim
 
         def add_to(axes: tuple[Axis, ...], tries: int) -> _Candidate:
             taken = [axis.feature for axis in axes]
@@ -110,7 +113,7 @@ class Splitter:
         cut_price = JOINT_CUT_PRICE if axes or joint else CUT_PRICE
         histogram.extend(
             counts, starts, self._ordered[features], self._missing[features],
-            self._settings.n_cat, self._settings.neutral_z, PRIOR, CELL_PRICE, cut_price,
+            self.settings.n_cat, self.settings.neutral_z, PRIOR, CELL_PRICE, cut_price,
             gains, sizes, groups, halves,
         )  # fmt: skip
         best = int(gains.argmax())
@@ -123,7 +126,7 @@ class Splitter:
         table = np.bincount(slots, sample.weight, n_cells * histogram.PARTS).reshape(n_cells, -1)
         branches = np.empty(n_cells, dtype=np.uint8)
         histogram.judge(
-            table.astype(np.float64), self._settings.neutral_z, PRIOR, CELL_PRICE, 1.0, branches
+            table.astype(np.float64), self.settings.neutral_z, PRIOR, CELL_PRICE, 1.0, branches
         )
         if branches.min() == branches.max():
             return None

@@ -12,12 +12,13 @@ from pilz.errors import JobError
 from pilz.model.format.migrations import FORMAT, checksum, is_intact, migrated
 from pilz.model.model import StoredModel
 
-MOST_BYTES = 500_000_000
+MOST_MODEL_BYTES = 500_000_000
 _REMEDY = "Restore it, or run `pilz train` again."
 _HEAD = re.compile(rb'\W*"format_version":\s*(\d+),\s*"model_id":')
 
 
 def save_model(model: StoredModel, path: str | Path) -> None:
+    """Write the model in the current format, never over a file of another kind."""
     refuse_foreign(Path(path))
     content = model.model_dump(mode="json", exclude_defaults=True, exclude={"id"})
     stored = {"format_version": FORMAT, "model_id": model.id, **content}
@@ -28,6 +29,7 @@ def save_model(model: StoredModel, path: str | Path) -> None:
 
 
 def load_model(path: str | Path) -> StoredModel:
+    """Read a model file of any released format, or say what is wrong with it."""
     stored = _read(Path(path))
     if (version := stored["format_version"]) not in range(1, FORMAT + 1):
         raise _newer(path, version)
@@ -72,8 +74,10 @@ def _newer(path: str | Path, version: object) -> JobError:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise JobError(f"{path} is over {MOST_BYTES:,} bytes, the limit for a model file.")
+        if path.stat().st_size > MOST_MODEL_BYTES:
+            raise JobError(
+                f"{path} is over {MOST_MODEL_BYTES:,} bytes, the limit for a model file."
+            )
         content = json.loads(path.read_bytes())
     except FileNotFoundError:
         raise JobError(f"There is no model at {path}. Run `pilz train` first.") from None

@@ -11,6 +11,8 @@ from pilz.model.model import StoredModel
 
 
 class History:
+    """A job's current model file, and the folder of all its models."""
+
     def __init__(self, current: Path) -> None:
         self.current = current
         self.folder = current.with_suffix(".history")
@@ -30,12 +32,14 @@ class History:
         save_model(model, self.current)
 
     def keep(self, model: StoredModel) -> None:
+        """Put a copy of the model into the folder, unless a sound one is there."""
         kept = self.folder / f"{model.id}.json"
         if not _holds(kept, model):
             kept.unlink(missing_ok=True)
             save_model(model, kept)
 
     def load(self, model_id: str | None = None) -> StoredModel:
+        """The model with this id, or else the current one."""
         if model_id is None:
             return load_model(self.current)
         kept = {file.stem: file for file in self.files()}

@@ -32,14 +32,18 @@ class Distribution(Frozen):
 
     @property
     def unseen_bin(self) -> int:
+        """The bin of the levels that training did not know."""
         return len(self.shares) - 2
 
     @property
     def missing_bin(self) -> int:
+        """The bin of the missing values."""
         return len(self.shares) - 1
 
 
 class Profile(Frozen):
+    """The distributions that `monitor` compares a batch with."""
+
     rows: float
     """The number of independent rows that the shares are worth."""
     columns: dict[str, Distribution]
@@ -47,6 +51,7 @@ class Profile(Frozen):
     """For each ensemble, with dates taken as missing, since dates move on."""
 
     def at_base_rate(self, rate: float) -> "Profile":
+        """The profile of a population with this share of target rows."""
         return Profile(
             rows=self.rows,
             columns={name: each.at_base_rate(rate) for name, each in self.columns.items()},

@@ -36,6 +36,7 @@ class ScoreHistogram(Frozen):
     def of(
         cls, probability: Floats, is_target: NDArray[np.bool_], weight: Floats
     ) -> "ScoreHistogram":
+        """Count these rows, in buckets of 0.01 log-odds."""
         probability = np.clip(probability, 1e-16, 1 - 1e-16)
         bucket = np.floor(np.log(probability / (1 - probability)) * BUCKETS_PER_LOG_ODDS)
         negated, line = np.unique(-bucket, return_inverse=True)

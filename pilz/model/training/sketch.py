@@ -5,6 +5,8 @@ from pilz.model.columns import Column
 
 
 class Sketch(Frozen):
+    """Hashes of some rows, and how often other rows match them by chance."""
+
     fingerprints: str
     """Base64 of 32-bit numbers: 28 bits hash a row's features, and 4 say who never saw it."""
     complete: bool

@@ -1,4 +1,4 @@
-"""How training dealt the table's rows into fit, validation and holdout.
+"""How training split the table's rows into fit, validation and holdout.
 
 The model keeps this, so that a later command can find the rows that it never saw.
 """
@@ -7,22 +7,25 @@ from enum import IntEnum
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
-from pilz.model.base import Frozen
+from pilz.model.base import Frozen, Ints
 from pilz.model.columns import Column
 
 SEEN_BY_ALL = -1
 
 
 class Role(IntEnum):
+    """What a row is used for."""
+
     FIT = 0  # grows trees
     VALIDATION = 1  # stops training, calibrates, chooses thresholds
     HOLDOUT = 2  # only reports
 
 
 class SplitSpec(Frozen):
+    """All that decides a row's role and fold."""
+
     seed: int
     hash_check: int
     """The engine's hash of a constant. Where it differs, so does every row's role."""
@@ -34,7 +37,7 @@ class SplitSpec(Frozen):
     where: str | None = None
     """From format 1: a digest of the source's `where`."""
     holdout: float = Field(ge=0, lt=1)
-    """The share held out by lot. 0 if cross-fitted whole, or held out by time."""
+    """The share held out by hash. 0 if cross-fitted whole, or held out by time."""
     validation: float = Field(ge=0, lt=1)
     folds: int = Field(ge=0)
     """0 unless cross-fitted."""
@@ -50,6 +53,7 @@ class SplitSpec(Frozen):
 
     @property
     def has_holdout(self) -> bool:
+        """Whether some rows only report."""
         return self.holdout > 0 or self.time is not None
 
     @property
@@ -57,11 +61,11 @@ class SplitSpec(Frozen):
         """What the assignment reads, besides `group`."""
         return (*self.identity_columns, *self.together, *([self.time] if self.time else []))
 
-    def held_out_by(
-        self, role: NDArray[np.int64], split_hash: NDArray[np.int64]
-    ) -> NDArray[np.int64]:
+    def fold_of(self, split_hash: Ints) -> Ints:
+        """The fold that leaves each fit row out, counted from 1."""
+        return split_hash % self.folds + 1
+
+    def held_out_by(self, role: Ints, split_hash: Ints) -> Ints:
         """For each row: 0 if the model never saw it, else its fold's number, or `SEEN_BY_ALL`."""
-        by_fold = (
-            split_hash % self.folds + 1 if self.folds and not self.has_holdout else SEEN_BY_ALL
-        )
+        by_fold = self.fold_of(split_hash) if self.folds and not self.has_holdout else SEEN_BY_ALL
         return np.where(role == Role.HOLDOUT, 0, by_fold)

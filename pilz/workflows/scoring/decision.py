@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 
-from sqlglot import exp
-
-from pilz.codegen.flagging import Flagging
-from pilz.codegen.nodes import Sql, cast
+from pilz.codegen.flagging import Flagging, costs_of
+from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
 from pilz.codegen.user_sql import UserSql
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.model.model import StoredModel
-from pilz.settings.decision import Decision
 from pilz.settings.job import Job
 
 
 def scoring_of(
-    job: Job, model: StoredModel, source: exp.Select, sql: UserSql, spelt: Callable[[str, str], str]
+    job: Job, model: StoredModel, source: Select, sql: UserSql, spelt: Callable[[str, str], str]
 ) -> Scoring:
     """`spelt` gives a column's exact name, from the job's name for it and the key that has it."""
     flagging = None
@@ -31,14 +28,4 @@ def scoring_of(
         flagging=flagging,
         reasons=job.score.reasons,
         contributions=job.score.contributions,
-    )
-
-
-def costs_of(decision: Decision | None, sql: UserSql) -> tuple[Sql, ...]:
-    """Of a false positive and a false negative; empty if the job has none."""
-    return tuple(
-        cast(sql.expression(cost, f"decision.cost.{key}"), "DOUBLE")
-        if isinstance(cost, str)
-        else (sql.into or sql.dialect).double(cost)
-        for key, cost in (decision.cost if decision and decision.cost else ())
     )

@@ -1,22 +1,15 @@
 """What each scoring mode adds to a row, and what it asks of the scores so far."""
 
-import json
 import re
 from collections.abc import Sequence
 from datetime import date
 from itertools import dropwhile
 
-from sqlglot import exp
-
-from pilz.codegen.nodes import Sql, cast, name
+from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
-from pilz.codegen.values import read
-from pilz.darkwing.engine import Engine
-from pilz.darkwing.relation import Relation, mentions_as_of
+from pilz.darkwing.relation import mentions_as_of
 from pilz.darkwing.stores.base import AS_OF, ROW_HASH, Store
 from pilz.errors import JobError
-from pilz.model.columns import Kind
-from pilz.workflows.scoring.recording import Recording
 from pilz.workflows.session.run import Run
 
 _WRITTEN = re.compile(
@@ -26,9 +19,7 @@ _WRITTEN = re.compile(
 )
 
 
-def earlier_scores(
-    run: Run, store: Store, scoring: Scoring, batch: date | None
-) -> exp.Select | None:
+def earlier_scores(run: Run, store: Store, scoring: Scoring, batch: date | None) -> Select | None:
     """Those that an incremental run need not repeat. Refuses a mode that would lose rows."""
     mode, capacity = run.job.score.mode, scoring.flagging and scoring.flagging.capacity
     if mode == "incremental" and capacity and store.reader is not store.writer:
@@ -72,32 +63,3 @@ def added_columns(stored: Sequence[str], written: Sequence[str]) -> list[str]:
     """The output's columns that someone else added. A key and kept columns come first."""
     after_copies = dropwhile(lambda column: not _WRITTEN.fullmatch(column), stored)
     return [c for c in after_copies if c not in written and not _WRITTEN.fullmatch(c)]
-
-
-def run_columns(
-    run: Run, engine: Engine, relation: Relation, scoring: Scoring, recording: Recording
-) -> dict[str, Sql]:
-    dialect, model, entry = engine.dialect, scoring.model, recording.entry
-    columns = {
-        "model_id": cast(dialect.string(model.id), "TEXT"),
-        "scored_at": dialect.moment(entry.started_at.isoformat(" "), Kind.TIMESTAMP),
-    }
-    if entry.mode == "append":
-        columns[AS_OF] = dialect.moment(str(entry.as_of), Kind.DATE)
-    if entry.mode == "incremental":
-        decision, shape = run.job.decision, run.job.score
-        rule = decision.model_dump(exclude={"batch_size"}, exclude_none=True) if decision else None
-        if decision and scoring.flagging and (decision.min_precision or decision.min_recall):
-            rule = {**(rule or {}), "threshold": scoring.flagging.threshold}
-        recipe = (model.id, rule, scoring.copied, shape.reasons, shape.contributions)
-        values = [
-            dialect.exact_text(dialect.string(json.dumps(recipe))),
-            *(dialect.exact_text(name(column)) for column in scoring.copied),
-            *(
-                read(c, dialect) if c.kind.is_text else engine.changing(relation.field(c.name, ""))
-                for c in model.inputs
-            ),
-            *(cost.copy() for cost in scoring.costs),
-        ]
-        columns[ROW_HASH] = engine.digest(values)
-    return columns

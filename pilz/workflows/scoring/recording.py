@@ -15,6 +15,7 @@ from pilz.workflows.session.run import Run
 
 
 def store_of(run: Run, *, writable: bool) -> AbstractContextManager[Store]:
+    """Open the job's output."""
     job = run.job
     if job.score.output is None:
         raise JobError(
@@ -28,20 +29,26 @@ def store_of(run: Run, *, writable: bool) -> AbstractContextManager[Store]:
 
 @dataclass
 class Recording:
+    """The ledger entry of the run in progress."""
+
     entry: Entry
 
     def note(self, **facts: Any) -> None:
+        """Add facts that the final entry should have."""
         self.entry = self.entry.model_copy(update=facts)
 
     def ended(self, status: str, **facts: Any) -> Entry:
+        """The run's final entry."""
         return self.entry.model_copy(update={"status": status, "finished_at": now(), **facts})
 
 
 def now() -> datetime:
+    """The time in UTC, as the ledger holds it."""
     return datetime.now(UTC).replace(tzinfo=None)
 
 
 def new_recording(mode: str, as_of: date | None) -> Recording:
+    """The recording of a run that starts now."""
     run_id = uuid.uuid4().hex[:12]
     return Recording(
         Entry(run_id=run_id, status="running", mode=mode, as_of=as_of, started_at=now())

@@ -7,9 +7,8 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from sqlglot import exp
-
 from pilz.atomic import writing
+from pilz.codegen.pipeline import Select
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Engine, OutputUse, Traffic
 from pilz.darkwing.out_of_sample import with_sketch
@@ -31,6 +30,8 @@ from pilz.workflows.session.options import (
 
 @dataclass
 class Run:
+    """One command in progress."""
+
     job: Job
     data: Any = None
     given_model: StoredModel | None = None
@@ -38,21 +39,25 @@ class Run:
     traffic: Traffic = field(default_factory=Traffic)
 
     def connect(self, source: Source, use: OutputUse | None = None) -> Engine:
+        """Open a source's engine. It only reads, unless `use` says otherwise."""
         return connect(source, self.traffic, use, self.data)
 
     @contextmanager
-    def connect_to_frame(self, frame: object) -> Iterator[tuple[Engine, exp.Select]]:
+    def connect_to_frame(self, frame: object) -> Iterator[tuple[Engine, Select]]:
+        """A local engine, and a SELECT of this frame."""
         source = Source(url=FRAME_URL)
         with connect(source, self.traffic, None, frame) as engine:
             yield engine, engine.relation(source, "source").select
 
     @property
     def history(self) -> History:
+        """The job's models."""
         if self.job.model is None:
             raise JobError("There is no model. Pass model=, with a path or a trained model.")
         return History(self.job.model)
 
     def model(self) -> StoredModel:
+        """The model that was passed, or else the one that the job pins or holds."""
         return self.given_model or self.history.load(self.job.model_id)
 
     def is_training_source(self, source: Source) -> bool:

@@ -12,12 +12,16 @@ MOST_FEATURES = 1500
 
 @dataclass(frozen=True)
 class Candidates:
+    """The columns that may be features, before their values are seen."""
+
     columns: tuple[Column, ...]
     integers: frozenset[str]
     left_out: dict[str, str]
 
 
 def candidates(relation: Relation, job: Job) -> Candidates:
+    """Apply the job's `features` section to the source's columns."""
+
     def named(names: tuple[str | None, ...], key: str) -> set[str]:
         return {relation.field(name, key).name for name in names if name is not None}
 
@@ -66,6 +70,7 @@ def _check(usable: list[Field], left_out: dict[str, str], categorical: set[str])
 
 
 def no_features(left_out: dict[str, str]) -> DataError:
+    """The error for a source of which no column is left."""
     reasons = "".join(f"\n  {name}: {reason}" for name, reason in list(left_out.items())[:20])
     return DataError(f"No column is left to learn from. Add some to the source.{reasons}")
 

@@ -20,6 +20,8 @@ _LISTED = 40
 
 @dataclass(frozen=True)
 class Findings:
+    """What `init` learned of a source."""
+
     target: str
     classes: dict[str, int]
     """Rows by class. For a binary target: the rest, then the positive value."""
@@ -40,6 +42,7 @@ def without_secret(url: str) -> str:
 
 
 def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) -> str:
+    """The YAML, with the findings as comments."""
     data = _settings(job, found, path)
     for key, value in changes.items():
         if key not in ("source.url", "source.query_file"):

@@ -10,7 +10,6 @@ from pilz.darkwing.sources.labels import classes_to_learn, count_labels
 from pilz.darkwing.splits.plan import plan_split
 from pilz.darkwing.splits.table import LabelledTable, Query
 from pilz.learn.sampler import Region
-from pilz.learn.weighted_draw import draw
 from pilz.model.conditions import Range, Step
 from pilz.model.training.split import Role
 from pilz.workflows.session.run import started
@@ -109,11 +108,3 @@ def test_training_refills_a_thin_node_within_the_budget(project):
     assert with_refills.predict(pl.DataFrame({"x": [0.005]}))["probability"][0] == pytest.approx(
         0.5, abs=0.05
     )
-
-
-def test_a_draw_stands_for_its_node():
-    pull = np.random.default_rng(0).exponential(size=20_000) ** 2
-    members = np.arange(0, 20_000, 2, dtype=np.int32)
-    (rows, weight), (again, _) = (draw(members, pull, 2000, seed) for seed in (1, 2))
-    assert len(rows) <= 2000 and set(rows) <= set(members) and set(rows) != set(again)
-    assert weight[rows < 5000].sum() == pytest.approx(pull[members[members < 5000]].sum(), rel=0.01)

@@ -28,6 +28,8 @@ _UNNAMED = "column{}"
 
 @dataclass(frozen=True)
 class Cells:
+    """A CSV source before its columns have types."""
+
     select: exp.Select
     """All cells as text, under clean names and without empty rows."""
     names: tuple[str, ...]
@@ -35,6 +37,7 @@ class Cells:
 
     @property
     def unnamed(self) -> set[str]:
+        """The columns whose header cell is empty."""
         return set(self.names) & {_UNNAMED.format(at) for at in range(1, len(self.names) + 1)}
 
 
@@ -46,6 +49,7 @@ class _Layout:
 
 
 def text_cells(location: str, files: Sequence[Path], options: Csv, section: str) -> Cells:
+    """The files as one table of text, whatever layout each has."""
     layouts: dict[_Layout, list[Path]] = {}
     for file in files:
         layouts.setdefault(_layout(file, options, section), []).append(file)
@@ -147,6 +151,7 @@ def _head(file: Path, options: Csv, section: str) -> list[str]:
 
 
 def encoding_remedy(section: str) -> str:
+    """What to do about a file that is not in the stated encoding."""
     return f"Save it as UTF-8, or set {section}.csv.encoding to latin-1 or utf-16."
 
 

@@ -15,6 +15,8 @@ from pilz.settings.source import Csv
 
 
 class CellShape(IntFlag):
+    """What a cell's text looks like."""
+
     WHOLE = auto()
     WHOLE_POINT = auto()  # 7.0
     WHOLE_COMMA = auto()  # 7,0
@@ -69,6 +71,8 @@ _PATTERNS = {
 
 @dataclass(frozen=True)
 class Survey:
+    """What all the cells of one column look like."""
+
     shapes: CellShape
     """Every shape that occurs in the column."""
     cells: int
@@ -80,15 +84,18 @@ class Survey:
 
 
 def trimmed(column: str) -> Sql:
+    """A cell without the spaces around it."""
     return call("TRIM", name(column), text(" \t\u00a0"))
 
 
 def is_missing_word(value: Sql, options: Csv) -> Sql:
+    """True for a word that means missing among numbers or dates."""
     words = sorted(MISSING_WORDS | {word.strip().lower() for word in options.missing})
     return nodes.among(exp.Lower(this=value), [text(word) for word in words])
 
 
 def survey(engine: Engine, cells: Cells, options: Csv) -> dict[str, Survey]:
+    """The survey of each column, by its name."""
     # Distinct values first: most columns have few, and the patterns are the cost.
     numbered = [named(name(column), str(index)) for index, column in enumerate(cells.names)]
     pipeline = Pipeline(cells.select)

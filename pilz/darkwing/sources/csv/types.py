@@ -55,6 +55,7 @@ class _Typed:
 def typed(
     engine: Engine, cells: Cells, options: Csv, section: str, trained: Sequence[Column]
 ) -> tuple[exp.Select, tuple[Field, ...]]:
+    """A SELECT that gives each column its type. A `trained` column keeps the one that it had."""
     typer = _Typer(engine, cells, options, section, trained)
     columns = [typer.column(column) for column in typer.filled()]
     select = exp.Select(

@@ -1,0 +1,89 @@
+"""The statements that change tables, in standard SQL. An adapter overrides what differs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from pilz.codegen.nodes import Sql, name
+
+if TYPE_CHECKING:
+    from pilz.darkwing.engine import Engine
+
+
+class Ddl:
+    """For an engine with transactions, whose tables can be changed in place."""
+
+    temporary_options = ""
+    """For a temporary table that the engine drops by itself."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self.engine, self.run, self.sql = engine, engine.run, engine.sql
+
+    def schema_of(self, table: exp.Table) -> str:
+        """The name of the table's schema, as SQL."""
+        return self.sql(exp.table_(table.db, table.catalog or None, quoted=True))
+
+    def create_schema(self, table: exp.Table) -> None:
+        """Make sure of the schema that is to hold this table."""
+        self.run(f"CREATE SCHEMA IF NOT EXISTS {self.schema_of(table)}")
+
+    def create(
+        self, table: exp.Table, rows: exp.Select, comment: str, *, scans: bool = False
+    ) -> None:
+        """A new table with a comment. The caller's transaction makes the two one step."""
+        self.create_schema(table)
+        self.run(f"CREATE TABLE {self.sql(table)} AS {self.sql(rows)}", scans=scans)
+        self.run(f"COMMENT ON TABLE {self.sql(table)} IS {self.engine.quoted(comment)}")
+
+    def create_temporary(self, table: exp.Table, rows: exp.Select) -> None:
+        """A table that no other connection sees."""
+        head = f"CREATE TEMPORARY TABLE {self.sql(table)}{self.temporary_options}"
+        self.run(f"{head} AS\n{self.sql(rows)}", scans=True)
+
+    def drop(self, table: exp.Table) -> None:
+        """Drop a table."""
+        self.run(f"DROP TABLE {self.sql(table)}")
+
+    def alter(
+        self, table: exp.Table, old: Mapping[str, str], new: Mapping[str, str], *, is_empty: bool
+    ) -> None:
+        """Go from the `old` column types to the `new`. Only an empty table loses columns."""
+        for column in {**new, **old}:
+            quoted, change = self.sql(name(column)), ""
+            if column not in old:
+                change = f"ADD COLUMN {quoted} {new[column]}"
+            elif column not in new:
+                change = f"DROP COLUMN {quoted}" * is_empty
+            elif new[column] != old[column]:
+                change = f"ALTER COLUMN {quoted} TYPE {new[column]}{' USING NULL' * is_empty}"
+            if change:
+                self.run(f"ALTER TABLE {self.sql(table)} {change}")
+
+    def delete(self, table: exp.Table, alias: str, condition: Sql) -> None:
+        """Not TRUNCATE, which would show an open transaction an empty table."""
+        self.run(
+            f"DELETE FROM {self.sql(table)} AS {self.sql(name(alias))} WHERE {self.sql(condition)}"
+        )
+
+    def insert(self, table: exp.Table, columns: Sequence[str], rows: exp.Select) -> None:
+        """Add rows, whose columns have these names."""
+        listed = ", ".join(self.sql(name(column)) for column in columns)
+        self.run(f"INSERT INTO {self.sql(table)} ({listed}) {self.sql(rows)}")
+
+
+class ViewDdl(Ddl, ABC):
+    """For an engine without transactions, where a view is pointed at each new table."""
+
+    @abstractmethod
+    def tables_beside(self, table: exp.Table) -> list[str]:
+        """The names of all tables in its schema."""
+
+    @abstractmethod
+    def definition(self, view: exp.Table) -> str:
+        """Text that names the view's table."""
+
+    @abstractmethod
+    def point(self, view: exp.Table, rows: exp.Select, comment: str, *, exists: bool) -> None:
+        """Make the view show these rows, with no moment at which it is absent."""

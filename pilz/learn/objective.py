@@ -1,0 +1,85 @@
+"""What boosting minimises: the start value, the gradients, the leaf values and the loss."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pilz.learn.kernels import Index, Sides, kernel
+from pilz.model.base import Floats, Mask
+
+LEAF_PRIOR = 12.0
+"""Rows added to each side of a branch, which hold its value near its parent's."""
+_PRIOR_SHARE = 0.05
+"""Of a class's rows, at most, or a very small class would hardly move."""
+
+
+@dataclass(frozen=True)
+class LogLoss:
+    """The log loss of one class against the rest. Its state is the odds against each label."""
+
+    is_target: Mask
+    sampling_weight: Floats
+    """How many rows of the table each sampled row stands for."""
+    row_weight: Floats | float = 1.0
+    """How much each of the table's rows counts."""
+
+    @cached_property
+    def weight(self) -> Floats:
+        """Both weights together."""
+        return self.sampling_weight * self.row_weight
+
+    def sides(self, among: Mask) -> Sides:
+        """The target rows and the others, among these."""
+        masks = (among & self.is_target, among & ~self.is_target)
+        return Sides(*(np.flatnonzero(mask).astype(np.int32) for mask in masks))
+
+    def start(self, rows: Sides) -> float:
+        """The best constant log-odds. Half a row a side keeps them finite without a target row."""
+        target, other = (self.weight[side].sum() + 0.5 for side in rows)
+        return math.log(target / other)
+
+    def leaf_prior(self, rows: Sides) -> float:
+        """The weight that `leaf_value` adds to each side."""
+        scarcer = self.weight[min(rows, key=len)]
+        prior_rows = min(max(len(scarcer) * _PRIOR_SHARE, 1.0), LEAF_PRIOR)
+        return prior_rows * (float(scarcer.mean()) if len(scarcer) else 1.0)
+
+    def odds_against(self, log_odds: float) -> Floats:
+        """The state in which every row has these log-odds."""
+        return np.where(self.is_target, math.exp(-log_odds), math.exp(log_odds))
+
+    def gradient(self, against: Floats) -> Floats:
+        """Each row's weight times its residual. The sign is that of the row's side."""
+        return self.weight * against / (1 + against)
+
+    def move(self, against: Floats, gradient: Floats, rows: Sides, log_odds: float) -> None:
+        """Add to these rows' log-odds, updating the state and the gradient in place."""
+        factor = math.exp(log_odds)
+        _scale_odds(rows.target, 1 / factor, self.weight, against, gradient)
+        _scale_odds(rows.other, factor, self.weight, against, gradient)
+
+    def loss(self, against: Floats, rows: Sides) -> float:
+        """Summed over these rows."""
+        return sum(float((self.weight.take(s) * np.log1p(against.take(s))).sum()) for s in rows)
+
+    @staticmethod
+    def leaf_value(parent: float, target: float, other: float, prior: float) -> float:
+        """The log-odds that would balance a branch's two gradient sums, weighted to the table.
+
+        For small errors this is Newton's step, sum(w g) / sum(w h). For large ones, such
+        as the first tree's on a rare event, it stays exact where Newton's overshoots.
+        """
+        half = math.exp(parent / 2)
+        return parent + math.log((target / half + prior) / (other * half + prior))
+
+
+@kernel
+def _scale_odds(
+    members: Index, factor: float, weight: Floats, against: Floats, gradient: Floats
+) -> None:
+    for position in range(len(members)):
+        row = np.uint32(members[position])
+        against[row] *= factor
+        gradient[row] = weight[row] * against[row] / (1 + against[row])

@@ -1,0 +1,6 @@
+"""Features that a model computes from columns, once for all its trees. A file for each kind."""
+
+from pilz.model.derived.arithmetic import Arithmetic
+from pilz.model.derived.lookup import Lookup
+
+Derived = Arithmetic | Lookup

@@ -1,0 +1,58 @@
+"""The difference, product or ratio of two numbers."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from pilz.model.base import Values
+from pilz.model.conditions import Predicate
+from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter
+
+if TYPE_CHECKING:
+    from pilz.model.words import Words
+
+Operator = Literal["-", "*", "/"]
+
+_WORDS = {"-": "minus", "*": "times", "/": "divided by"}
+OPERAND_SIZES = (1e-100, 1e100)
+"""A smaller operand counts as 0, a larger one as missing: some engines raise on overflow."""
+
+
+class Arithmetic(DerivedFeature):
+    """`left operator right`; missing where either is, or where the result is undefined."""
+
+    left: str
+    operator: Operator
+    right: str
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.left, self.right
+
+    def compute(self, values: Values) -> pl.Series:
+        left, right = (_operand(values[name].to_numpy()) for name in self.sources)
+        if self.operator == "/":
+            result = left / np.where(right == 0, np.nan, right)
+        else:
+            result = left - right if self.operator == "-" else left * right
+        return pl.Series(result, nan_to_null=True)
+
+    def sql(self, writer: SqlWriter[Expression]) -> Expression:
+        def operand(source: str) -> Expression:
+            is_tiny, is_usable = (
+                writer.apply("<", writer.call("ABS", writer.value(source)), writer.number(size))
+                for size in OPERAND_SIZES
+            )
+            return writer.case([(is_tiny, writer.number(0)), (is_usable, writer.value(source))])
+
+        return writer.apply(self.operator, operand(self.left), operand(self.right))
+
+    def describe(self, predicate: Predicate, words: "Words") -> str:
+        return f"{self.left} {_WORDS[self.operator]} {self.right} is {words.values(predicate)}"
+
+
+def _operand(value: NDArray[np.float64]) -> NDArray[np.float64]:
+    size, (tiny, huge) = np.abs(value), OPERAND_SIZES
+    return np.where(size < huge, np.where(size < tiny, 0.0, value), np.nan)

@@ -1,0 +1,74 @@
+"""What every kind of derived feature does: it computes its values, its SQL and its wording."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import polars as pl
+
+from pilz.model.base import Frozen, Level, Values
+from pilz.model.conditions import Condition, Predicate
+
+if TYPE_CHECKING:
+    from pilz.model.words import Words
+
+Expression = TypeVar("Expression")
+
+
+class SqlWriter(Protocol[Expression]):
+    """The pieces of SQL that a derived feature is written with. `codegen` supplies them."""
+
+    def value(self, feature: str) -> Expression:
+        """A column, as the model reads it."""
+
+    def number(self, value: float) -> Expression:
+        """A constant."""
+
+    def condition(self, condition: Condition) -> Expression:
+        """True where the condition holds."""
+
+    def case(
+        self, whens: Iterable[tuple[Expression, Expression]], otherwise: Expression | None = None
+    ) -> Expression:
+        """The value of the first condition to hold."""
+
+    def total(self, terms: Sequence[Expression]) -> Expression:
+        """Their sum."""
+
+    def apply(self, operator: str, left: Expression, right: Expression) -> Expression:
+        """One of + - * / <. A division by 0 is missing."""
+
+    def call(self, function: str, value: Expression) -> Expression:
+        """A function that every engine has, such as ABS."""
+
+
+class DerivedFeature(Frozen):
+    """A number for each row, made from the source's columns."""
+
+    name: str
+
+    @property
+    @abstractmethod
+    def sources(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+
+    @abstractmethod
+    def compute(self, values: Values) -> pl.Series:
+        """Its values in memory, which the SQL must equal."""
+
+    @abstractmethod
+    def sql(self, writer: SqlWriter[Expression]) -> Expression:
+        """Its values in SQL."""
+
+    @abstractmethod
+    def describe(self, predicate: Predicate, words: "Words") -> str:
+        """A predicate on it, in plain words."""
+
+    @property
+    def is_hard_to_read(self) -> bool:
+        """Whether a rule should rather do without it."""
+        return False
+
+    def compared(self) -> Iterator[tuple[str, Iterable[Level | None]]]:
+        """Each source with values that it is compared with, so that their kind can be checked."""
+        return ((source, [0.0]) for source in self.sources)
