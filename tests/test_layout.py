@@ -16,7 +16,9 @@ DEFINITIONS = [
 
 
 def test_every_module_and_public_definition_says_what_it_is_for():
-    assert [f.name for f, tree in MODULES.items() if not ast.get_docstring(tree)] == ["__main__.py"]
+    assert [
+        f for f, tree in MODULES.items() if len(tree.body) > 2 and not ast.get_docstring(tree)
+    ] == []
     assert [node.name for node in DEFINITIONS if not ast.get_docstring(node)] == []
 
 

@@ -3,9 +3,22 @@
 from sqlglot import exp
 
 from pilz.codegen.dialects import Dialect
-from pilz.codegen.nodes import Sql, apply, cast, divided, double, name, whole
+from pilz.codegen.nodes import (
+    Sql,
+    among,
+    apply,
+    call,
+    case,
+    cast,
+    divided,
+    double,
+    equal,
+    is_null,
+    name,
+    whole,
+)
 from pilz.model.base import Level
-from pilz.model.columns import Column, Kind
+from pilz.model.columns import FALSE_WORDS, TRUE_WORDS, Column, Kind
 from pilz.model.words import moment
 
 
@@ -14,10 +27,8 @@ def read(column: Column, dialect: Dialect) -> Sql:
     value = name(dialect.column_name(column.name))
     if column.kind.is_time:
         return dialect.time(value, column.kind)
-    if column.is_yes_no:
-        return dialect.yes_or_no(value)
     if column.kind.is_text:
-        return dialect.exact_text(dialect.code(value) if column.is_code else value)
+        return _text(value, column, dialect)
     if column.kind is Kind.BOOLEAN:
         return cast(value, "INT")
     number = dialect.number(value)
@@ -28,6 +39,26 @@ def read(column: Column, dialect: Dialect) -> Sql:
     return divided(
         exp.Floor(this=apply(exp.Add, scaled, dialect.double(0.5))), dialect.double(scale)
     )
+
+
+def _text(value: Sql, column: Column, dialect: Dialect) -> Sql:
+    whens = []
+    if column.is_yes_no:
+        spelt = column.spellings
+        whens += [(says(truth, value, dialect), dialect.level(spelt[truth])) for truth in spelt]
+    spelling = call("RTRIM", dialect.code_text(value.copy())) if column.padded else value.copy()
+    exact = dialect.exact_text(dialect.code(spelling) if column.is_code else spelling)
+    if column.blank == "empty":
+        whens.append((is_null(value), dialect.level("")))
+    elif column.blank:
+        whens.append((equal(exact.copy(), dialect.level("")), exp.Null()))
+    return case(whens, exact)
+
+
+def says(truth: bool, value: Sql, dialect: Dialect) -> Sql:
+    """True where a boolean, or a word in any case, says this."""
+    words = sorted(TRUE_WORDS if truth else FALSE_WORDS)
+    return among(exp.Lower(this=dialect.code_text(value.copy())), [*map(dialect.string, words)])
 
 
 def literal(value: Level, kind: Kind, dialect: Dialect) -> Sql:

@@ -1,5 +1,6 @@
 """A source's rows and columns, as an engine sees them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -33,7 +34,8 @@ class Field:
     def column(self) -> Column:
         """As an ordered value or as text."""
         kind = Kind.NUMBER if self.kind is Kind.CODE else self.kind
-        return Column(name=self.name, kind=kind or Kind.TEXT, written=self.written)
+        padded = bool(re.match(r"(char|character|bpchar)(\(|$)", self.type))
+        return Column(name=self.name, kind=kind or Kind.TEXT, padded=padded, written=self.written)
 
     def exact_column(self) -> Column:
         """So that different values stay different, as a key's must."""

@@ -21,7 +21,8 @@ _FEWEST_ENTITIES = 20
 _FEWEST_FOUND = 50
 """Of entities that no key names. A category with fewer levels may simply decide the label."""
 _FEWEST_DISAGREEMENTS = 10
-_SAME_LABEL, _MOSTLY_SAME_LABEL = 0.95, 0.8
+_SAME_LABEL, _MOSTLY_SAME_LABEL, _OFTEN_SAME_LABEL = 0.95, 0.8, 0.25
+_MOST_TRIED = 24
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,14 @@ def together(key: Sequence[Column], columns: Sequence[Column], rows: Rows) -> tu
             entities, key=lambda c: (groups[c].agreement(rows.label) > 0.5, groups[c].count)
         )
         found[entity,] = groups[entity]
-    if copies := _copies(repeating, rows.label):
-        found[tuple(repeating)] = copies
-    found |= {(c,): groups[c] for c in repeating if _names_entities(c, repeating, rows.label)}
+    single = [c for c in repeating if _names_entities(c, repeating, rows.label)]
+    found |= {(c,): groups[c] for c in single if is_id_name(c.name)}
+    for subset in _subsets(repeating):
+        if copies := _copies(
+            {c: repeating[c] for c in subset}, rows.label, subset == tuple(repeating)
+        ):
+            found[subset] = copies
+    found |= {(c,): groups[c] for c in single}
     best: tuple[Column, ...] = ()
     for candidate, each in found.items():  # a later one must join clearly more rows
         if not best or _joined(each) > 1.05 * _joined(found[best]):
@@ -109,14 +115,23 @@ def _joined(groups: _Groups) -> int:
     return len(groups.pairs(groups.repeated)[0])
 
 
-def _copies(columns: dict[Column, _Groups], label: Ints) -> _Groups | None:
-    """The groups of identical rows, if they are copies and not rows that merely look alike."""
-    if not columns:
-        return None
+def _subsets(columns: dict[Column, _Groups]) -> list[tuple[Column, ...]]:
+    """All columns; and, as a join adds some that vary, all but one, and the finest few."""
+    every, finest = tuple(columns), sorted(columns, key=lambda column: -columns[column].count)
+    but_one = [
+        tuple(c for c in every if c is not out) for out in every if len(every) <= _MOST_TRIED
+    ]
+    few = [tuple(c for c in every if c in finest[:size]) for size in (2, 3, 4, 6)]
+    return [s for s in dict.fromkeys((every, *but_one, *few)) if len(s) > 1 or (s and s == every)]
+
+
+def _copies(columns: dict[Column, _Groups], label: Ints, is_every_column: bool) -> _Groups | None:
+    """The groups of rows that agree in these columns, unless they merely look alike."""
     frame = pl.DataFrame({str(at): each.number for at, each in enumerate(columns.values())})
-    content = _Groups.of(frame.hash_rows().to_numpy().view(np.int64))
-    if content.count < _FEWEST_FOUND or not content.repeated.any():
+    hashes = frame.hash_rows()
+    if not _FEWEST_FOUND <= hashes.n_unique() < len(label) * (1 if is_every_column else 0.8):
         return None
+    content = _Groups.of(hashes.to_numpy().view(np.int64))
     sizes = np.unique(content.number * (label.max() + 1) + label, return_counts=True)[1]
     is_one_category = len(columns) == 1 and next(iter(columns)).categorical
     if np.gcd.reduce(sizes) > 1 and not is_one_category:  # as after a join that repeats each row
@@ -125,21 +140,39 @@ def _copies(columns: dict[Column, _Groups], label: Ints) -> _Groups | None:
     unexpected = content.repeated & (np.exp(shares) * len(label) < 0.1 * content.size)
     if unexpected.sum() < 0.25 * content.repeated.sum():
         return None
-    return content if content.agreement(label, unexpected) >= _MOSTLY_SAME_LABEL else None
+    least = _MOSTLY_SAME_LABEL if is_every_column else _SAME_LABEL
+    return content if content.agreement(label, unexpected) >= least else None
 
 
 def _names_entities(column: Column, columns: dict[Column, _Groups], label: Ints) -> bool:
     """Whether the label belongs to this column's values, as it does to a customer's number."""
     groups = columns[column]
     names_most_rows = groups.count >= _FEWEST_FOUND and groups.rare.mean() > 0.5
-    if not names_most_rows or groups.agreement(label) < _SAME_LABEL:
+    if not names_most_rows or (agreement := groups.agreement(label)) < _OFTEN_SAME_LABEL:
         return False
-    if is_id_name(column.name) or groups.size[groups.repeated].mean() < COMMON_ROWS:
+    others = [other for other in columns.values() if other is not groups]
+    if is_id_name(column.name) and any(_is_period(other, groups) for other in others):
+        return True
+    is_small = groups.size[groups.repeated].mean() < COMMON_ROWS
+    if agreement >= _SAME_LABEL and (is_small or is_id_name(column.name)):
         return True
     first, second = groups.pairs(groups.repeated)
-    # Large groups are entities if they have further traits that never change.
-    return any(
+    # Otherwise it takes a further trait that never changes within an entity.
+    return agreement >= _MOSTLY_SAME_LABEL and any(
         (other.number[first] == other.number[second]).all()
-        for other in columns.values()
-        if other is not groups and other.size.mean() < len(label) / 2
+        for other in others
+        if other.size.mean() < 0.6 * len(label)
     )
+
+
+def _is_period(period: _Groups, entities: _Groups) -> bool:
+    """Whether each entity has one row for most of the periods, as in monthly snapshots."""
+    if period.count > 2 * entities.size.max():
+        return False
+    return len(np.unique(entities.number * period.count + period.number)) == len(period.number)
+
+
+def period_of(entity: Column, columns: Sequence[Column], rows: Rows) -> Column | None:
+    """The column that makes a key with this entity, if the rows are its snapshots."""
+    entities = _groups_of(rows.values[entity.name])
+    return next((c for c in columns if _is_period(_groups_of(rows.values[c.name]), entities)), None)

@@ -45,9 +45,10 @@ def _marks_a_class(series: pl.Series, rows: Rows) -> bool:
         if any(_only(marked, inside, rows.weight, 0.5) for marked in (filled, ~filled)):
             return True
         if len(classes) == 2:  # among more, a measurement may well single out one class
-            others = series.filter(~inside)
-            usual = others[len(others) // 2]
-            if _only(series.ne_missing(usual).to_numpy(), inside, rows.weight, 0.8):
+            # If most of a side share one value, the median is that value.
+            ours, theirs = (s.sort()[len(s) // 2] for s in map(series.filter, (inside, ~inside)))
+            marks = (series.eq_missing(ours), series.ne_missing(theirs))
+            if any(_only(marked.to_numpy(), inside, rows.weight, 0.8) for marked in marks):
                 return True
     return False
 

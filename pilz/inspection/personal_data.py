@@ -5,23 +5,40 @@ import re
 import polars as pl
 
 _RARE_BELOW = 20
-"""Rows. A value that more rows hold is a category, whatever it looks like."""
+_MOST_CATEGORIES = 60
+"""A column with no more levels is a category, whatever they look like."""
 _SAMPLE = 2000
 _EMAIL = r"[\w.+-]+@[\w-]+\.\w"
-_PHONE = r"^\s*(?:\+|00|\(?0|\(?\d{2,4}[) .-])[\s().\-/x]*(?:\d[\s().\-/x]*){7,16}$"
 _DATE = r"^\s*\d{1,4}[./-]\d\d?[./-]\d{1,4}"
-_ACCOUNT = r"^\s*(?:[A-Z]{2}\d\d(?: ?[A-Z0-9]){11,30}|\d{1,3}(?:\.\d{1,3}){3})\s*$"
+_NUMBER = "|".join(
+    rf"^\s*(?:{pattern})\s*$"
+    for pattern in (
+        r"(?:\+\d|\(?\d{2,5}[) ./-])[\s().\-/x]*(?:\d[\s().\-/x]*){6,16}",  # a phone or tax number
+        r"[2-6]\d{14,15}",  # a card
+        r"[A-Z]{2}\d\d(?: ?[A-Z0-9]){11,30}",  # an IBAN
+        r"(?i:[\da-f]{0,4}(?::[\da-f]{0,4}){3,7})",  # an IPv6 or MAC address
+    )
+)
+_IP = r"^\s*\d{1,3}(?:\.\d{1,3}){3}\s*$"
 _WORD = r"\p{Lu}[\p{L}'\x{2019}.-]*"
 _FULL_NAME = rf"^\s*{_WORD}(?:,? (?:\p{{Ll}}{{2,3}} )?{_WORD}){{1,3}}\s*$"
-_STREET = r"(?i)^\s*\d+\w?,? +\p{L}+ +\p{L}+|(?:str\.|stra(?:ss|ß)e|weg|gata|straat) *\d+"
-_PEOPLE = (
-    "first|last|middle|full|given|family|maiden|nick|sur|fore|user|customer|client|contact|"
-    "person|employee|patient|member|holder|cardholder|buyer|owner|applicant|borrower"
+_STREET = (
+    r"(?i)^\s*\d+\w?,? .*\b(?:st|street|rd|road|ave|avenue|lane|ln|dr|drive|way|blvd|court|rue)\b"
+    r"|(?:str\.|stra(?:ss|ß)e|weg|gata|straat) *\d+"
 )
-_PERSONAL_NAME = re.compile(
-    rf"^name$|(^| )({_PEOPLE}) ?name$|(^| )(e ?mail|phone|telephone|mobile|tel|fax|ssn|iban|"
-    r"passport|street|address|addr|(card|account|social security|licen[cs]e) (number|no))"
+_PEOPLE = (
+    "f|l|first|last|middle|full|given|family|maiden|nick|sur|fore|user|customer|cust|client|contact|"
+    "person|employee|patient|member|holder|cardholder|buyer|owner|applicant|borrower|billing|shipping"
+)
+_PERSONAL_HEADER = re.compile(
+    rf"^(name|mobile|cell|card|login)$|(^| )({_PEOPLE}) ?name$|(^| )(e ?mail|phone|telephone|tel|"
+    r"msisdn|fax|ssn|iban|ip|passport|street|address|addr|(tax|national) id|"
+    r"(mobile|cell|card|account|social security|licen[cs]e) (number|no))"
     r"( (number|no|nr|num|address|line))?( ?\d)?$"
+)
+_THING_HEADER = re.compile(
+    r"\b(title|job|occupation|merchant|vendor|supplier|company|employer|brand|product|item|sku|part|"
+    r"model|version|store|shop|branch|city|town|county|region|country|category|type|code|campaign)\b"
 )
 
 
@@ -34,28 +51,27 @@ def holds_email(values: pl.Series) -> bool:
 def is_personal(name: str, values: pl.Series) -> bool:
     """Whether the column holds names, phone numbers, addresses or account numbers."""
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
-    if values.dtype != pl.String:  # a count, such as of calls by phone, is small
-        return bool(_PERSONAL_NAME.search(words)) and bool((values > 1e6).sum() > len(values) / 2)
-    if _PERSONAL_NAME.search(words) and values.n_unique() > _RARE_BELOW:
-        return True
-    rare = _rare(values)
-    numbers = rare.filter(~rare.str.contains(_DATE) | rare.str.contains(_ACCOUNT))
-    has_numbers = _share(numbers, f"{_PHONE}|{_ACCOUNT}") * len(numbers) > 0.2 * len(rare)
-    return has_numbers or max(_share(rare, _FULL_NAME), _share(rare, _STREET)) > 0.7
+    is_named = bool(_PERSONAL_HEADER.search(words))
+    if values.dtype != pl.String:  # a count or an amount is often small, and a phone number never
+        return is_named and bool((values > 1e7).sum() > 0.9 * len(values))
+    levels = values.unique(maintain_order=True)
+    if is_named or len(levels) <= _MOST_CATEGORIES:
+        return is_named and len(levels) > _RARE_BELOW
+    if _THING_HEADER.search(words):
+        return False
+    some = _spread(levels)
+    numbers = _share(some.filter(~some.str.contains(_DATE)), _NUMBER) * (1 - _share(some, _DATE))
+    return numbers > 0.2 or max(_share(some, each) for each in (_FULL_NAME, _STREET, _IP)) > 0.7
 
 
 def is_free_text(values: pl.Series) -> bool:
-    """Whether the column holds sentences that few rows share."""
-    return _share(_rare(values, 0.2), r"(?:\S+\s+){4}\S") > 0.5
-
-
-def _rare(values: pl.Series, least: float = 0.5) -> pl.Series:
-    """Some of the values that few rows hold, if together they fill this share of the rows."""
+    """Whether a fifth of the rows, or more, hold sentences that few rows share."""
     counts = values.unique_counts()
     is_rare = counts < _RARE_BELOW
-    if is_rare.sum() <= _RARE_BELOW or counts.filter(is_rare).sum() < least * len(values):
-        return values.clear()
-    return _spread(values.unique(maintain_order=True).filter(is_rare))
+    if is_rare.sum() <= _RARE_BELOW or counts.filter(is_rare).sum() < 0.2 * len(values):
+        return False
+    rare = _spread(values.unique(maintain_order=True).filter(is_rare))
+    return _share(rare, r"(?:\S+\s+){4}\S") > 0.5
 
 
 def _spread(values: pl.Series) -> pl.Series:

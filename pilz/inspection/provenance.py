@@ -125,8 +125,9 @@ def _hashes(columns: Sequence[Column], rows: Rows) -> Hashes:
             bits = codes.astype(np.uint64)[series.rank("dense").fill_null(0).to_numpy()]
         else:
             values = series.fill_null(np.pi).to_numpy() + 0.0  # which makes -0.0 positive
-            with np.errstate(over="ignore"):  # a fraction may have been through float32
-                bits = np.where(values == np.floor(values), values, values.astype("f4")).view("u8")
+            with np.errstate(over="ignore"):  # a fraction may have been rounded, or a float32
+                coarse = (np.floor(values * 100 + 0.503) / 100).astype("f4")
+            bits = np.where(values == np.floor(values), values, coarse).view("u8")
         hashes = _mixed(hashes + bits)
     return hashes
 

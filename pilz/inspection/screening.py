@@ -127,4 +127,7 @@ def _with_levels(column: Column, series: pl.Series) -> Column:
         counts = counts.filter(pl.col("rows") >= FEWEST_ROWS)
     frequent = counts.sort("rows", "level", descending=True).head(MOST_KNOWN_LEVELS)["level"]
     levels = [v for v in frequent.sort().to_list() if isinstance(v, str) or math.isfinite(v)]
-    return Column(**column.model_dump() | {"levels": levels})
+    blank = None
+    if column.kind is Kind.TEXT and series.has_nulls() != (series == "").any():
+        blank = "missing" if series.has_nulls() else "empty"
+    return Column(**column.model_dump() | {"levels": levels, "blank": blank})

@@ -61,6 +61,10 @@ class Column(Frozen):
     """The values of a category that training learned from; any other counts as unseen."""
     decimals: int | None = Field(default=None, ge=1, le=15)
     """For fractions that are codes: they are rounded to this many digits before they compare."""
+    blank: Literal["missing", "empty"] | None = None
+    """Training had only one of NULL and '', which a CSV file cannot tell apart. Both read as it."""
+    padded: bool = False
+    """Of type CHAR(n), whose trailing spaces a driver or an export keeps."""
     written: Written = Written()
 
     @property
@@ -77,7 +81,7 @@ class Column(Frozen):
 
     @property
     def is_yes_no(self) -> bool:
-        """Text that a CSV reader may have turned into booleans by the time it is scored."""
+        """Text that says yes or no, which later rows may say in other words or as booleans."""
         words = {str(level).lower() for level in self.levels}
         spelt_once = all(len(words & side) <= 1 for side in (TRUE_WORDS, FALSE_WORDS))
         known = bool(words) and words <= TRUE_WORDS | FALSE_WORDS
@@ -109,7 +113,7 @@ _ACCEPTED = {
     Kind.NUMBER: (Kind.NUMBER, Kind.CODE, Kind.BOOLEAN),
     Kind.CODE: (Kind.CODE, Kind.TEXT, Kind.NUMBER),
     Kind.TEXT: (Kind.TEXT,),
-    Kind.BOOLEAN: (Kind.BOOLEAN, Kind.CODE),
+    Kind.BOOLEAN: (Kind.BOOLEAN, Kind.CODE, Kind.TEXT),
     Kind.DATE: (Kind.DATE, Kind.TIMESTAMP),
     Kind.TIMESTAMP: (Kind.TIMESTAMP, Kind.DATE),
     Kind.INSTANT: (Kind.INSTANT,),
@@ -138,13 +142,22 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
 
 def comparable(series: pl.Series, column: Column) -> pl.Series:
     """A column's values as conditions compare them; the twin of `codegen.values.read`."""
+    series = _comparable(series.alias(""), column)  # Polars reads some names as patterns
+    if column.blank:
+        return series.fill_null("") if column.blank == "empty" else series.replace("", None)
+    return series
+
+
+def _comparable(series: pl.Series, column: Column) -> pl.Series:
     kind, found = column.kind, kind_of(series.dtype)
     if series.null_count() == len(series):
         return pl.Series([], dtype=pl.String if kind.is_text else pl.Float64).clear(len(series))
     if not (column.accepts(found) or (kind is Kind.BOOLEAN and found is Kind.NUMBER)):
         raise column.refusal(f"{series.dtype} values")
-    if kind.is_text and found is Kind.BOOLEAN:
-        return series.replace_strict(column.spellings)
+    if column.is_yes_no or (kind is Kind.BOOLEAN and found is Kind.TEXT):
+        return _yes_or_no(series.cast(pl.String), column)
+    if column.padded and found is Kind.TEXT:
+        series = series.cast(pl.String).str.strip_chars_end(" ")
     if column.is_code:
         return series.cast(pl.String) if found is Kind.CODE else _code_of(series, column)
     if kind.is_text:
@@ -165,6 +178,18 @@ def comparable(series: pl.Series, column: Column) -> pl.Series:
         ticks = {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(stamps.dtype, "time_unit", "us")]
         series = stamps.to_physical() // ticks
     return series.cast(pl.Float64).fill_nan(None)
+
+
+def _yes_or_no(series: pl.Series, column: Column) -> pl.Series:
+    truths = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False)
+    said = series.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Boolean)
+    if column.kind is Kind.TEXT:
+        return said.replace_strict(
+            column.spellings, default=None, return_dtype=pl.String
+        ).fill_null(series)
+    if said.null_count() > series.null_count():
+        raise column.refusal("text")
+    return said.cast(pl.Float64)
 
 
 def _code_of(series: pl.Series, column: Column) -> pl.Series:

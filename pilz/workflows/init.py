@@ -8,9 +8,9 @@ from typing import Any
 
 from pilz.atomic import write_text
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.relation import Relation
 from pilz.darkwing.sources.keys import is_key
 from pilz.errors import JobError, listing
+from pilz.inspection.entities import period_of
 from pilz.inspection.screening import Reason
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
@@ -21,7 +21,14 @@ from pilz.workflows.session.guard import guard_written
 from pilz.workflows.session.options import Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.job_text import Findings, job_text, without_secret
-from pilz.workflows.training.sample import draw_sample, open_source, planned_split, screened_columns
+from pilz.workflows.training.sample import (
+    TrainingSample,
+    TrainingSource,
+    draw_sample,
+    open_source,
+    planned_split,
+    screened_columns,
+)
 
 _SAMPLE_ROWS = 20_000
 
@@ -94,13 +101,15 @@ def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
     sample = draw_sample(source, planned_split(source, job, 0), sampling)
     screened = screened_columns(source, sample.columns, sample.pool.rows, job)
     relation, label_counts, left_out = source.relation, source.label_counts, screened.left_out
-    names = [part.name for part in source.key] or _found_key(engine, relation, left_out)
+    names = [part.name for part in source.key] or _found_key(source, sample, left_out)
     findings = Findings(
         target=label_counts.column.name,
         classes={label.name: label.rows for label in source.classes.labels},
         unlabelled=label_counts.unlabelled,
         key=names,
-        features={column.name: column.kind.value for column in screened.usable},
+        features={
+            column.name: column.kind.value for column in screened.usable if column.name not in names
+        },
         left_out={name: str(reason) for name, reason in left_out.items() if name not in names},
         likely_leaks=screened.leaks,
         dates=[field.name for field in relation.fields if field.kind and field.kind.is_time],
@@ -109,6 +118,12 @@ def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
     return job, findings
 
 
-def _found_key(engine: Engine, relation: Relation, left_out: dict[str, str]) -> list[str]:
-    ids = [name for name, reason in left_out.items() if isinstance(reason, Reason) and reason.is_id]
-    return next(([name] for name in ids[:3] if is_key(engine, relation, name)), [])
+def _found_key(
+    source: TrainingSource, sample: TrainingSample, left_out: dict[str, str]
+) -> list[str]:
+    """An id that never repeats, or else an entity and the period of its snapshots."""
+    keys = [[name] for name, why in left_out.items() if isinstance(why, Reason) and why.is_id][:3]
+    together = sample.table.split.together
+    if len(together) == 1 and (period := period_of(together[0], sample.columns, sample.pool.rows)):
+        keys.append([together[0].name, period.name])
+    return next((key for key in keys if is_key(source.engine, source.relation, key)), [])

@@ -43,6 +43,21 @@ SHAPES = {
         pl.concat([noise(700)] * 3 + [noise(1500).with_columns(pl.col(pl.Float64) * 0)]),
         None,
     ),
+    "joined to items": (
+        noise(1000)
+        .with_columns((pl.col(pl.Float64) * 3).round())
+        .join(pl.DataFrame({"item": ["a", "b", "c"]}), how="cross"),
+        None,
+    ),
+    "snapshots whose labels vary": (
+        snapshots().select(
+            "usage",
+            "month",
+            y=pl.col("y") & (pl.int_range(pl.len()).shuffle(0) % 4 > 0),
+            customer_id="customer",
+        ),
+        None,
+    ),
     "snapshots": (snapshots(), ["customer", "month"]),
     "snapshots, month first": (snapshots(), ["month", "customer"]),
     "snapshots without a key": (snapshots(), None),
@@ -128,6 +143,7 @@ COPIES = {
     "shuffled": lambda rows: rows.sample(fraction=1, shuffle=True, seed=0),
     "without the key": lambda rows: rows.drop("id", strict=False),
     "renumbered": lambda rows: rows.with_columns(id=pl.int_range(pl.len()) + 50_000),
+    "rounded": lambda rows: rows.with_columns(pl.col(pl.Float64) + 1e-6),
     "as float32": lambda rows: rows.cast({pl.Float64: pl.Float32}),
 }
 
@@ -155,7 +171,7 @@ def test_new_rows_among_training_rows_all_count(overfitted):
 def test_a_training_row_is_known_by_its_key_after_its_features_changed(overfitted):
     model, seen, new = overfitted
     if "id" in seen.columns:
-        changed = pilz.evaluate(seen.with_columns(pl.col(pl.Float64) + 0.001), model=model)
+        changed = pilz.evaluate(seen.with_columns(pl.col(pl.Float64) + 0.01), model=model)
         assert changed.log_loss == pytest.approx(model.summary.log_loss, rel=0.05)
         seen = new.with_columns(id=seen["id"])  # other rows, whose ids were merely used again
         assert pilz.evaluate(seen, model=model).log_loss == pytest.approx(losses(model, new).mean())
@@ -245,6 +261,7 @@ LEAKS = {
     "filled": pl.when(MOST).then("price"),
     "not zero": pl.when(MOST).then("price").otherwise(0),
     "a status": pl.when(MOST).then(pl.lit("closed")).otherwise(pl.lit("open")),
+    "one status of many": pl.when(MOST).then(pl.lit("closed")).otherwise("plan"),
     "emptied": pl.when(~MOST).then("price"),
 }
 

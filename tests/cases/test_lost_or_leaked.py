@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -31,6 +32,8 @@ def orders(rows=4000, people=1200):
         "contact": [
             f"{surnames[n]}@example.com" if n % 3 == 0 else f"k{n % 7}" for n in range(people)
         ],
+        "paid_with": [f"4111 1111 {1000 + n} 1111" for n in range(people)],
+        "lname": [name.lower() for name in surnames],
         "delivery": [f"{n} {surnames[n]} Road" for n in range(people)],
         "note": [f"asked us to call {surnames[n]} back later" for n in range(people)],
     }
@@ -62,6 +65,11 @@ def test_ordinary_categories_are_not_taken_for_personal_data():
             "product_name": rng.choice(
                 [f"Blue Widget {c}" for c in "ABCDEFGHIJKLMNOPQRSTUVWXY"], rows
             ),
+            "job_title": rng.choice(
+                [f"Senior {a}{b}ist" for a in "ABCDEFGHIJKLMNOPQRST" for b in "aeiouyrlmn"], rows
+            ),
+            "bytes_mobile": rng.integers(10**6, 10**6 + 999, size=rows) * 50,
+            "article": np.char.zfill(rng.integers(500, size=rows).astype(str), 10),
             "phone_service": rng.choice(["Yes", "No"], rows),
             "phone": rng.integers(5, size=rows),
             "postcode": rng.integers(10_000, 11_000, rows).astype(str),
@@ -269,5 +277,8 @@ def test_a_signal_during_a_duckdb_statement_is_an_interruption(trained, sent):
             time.sleep(0.05)
         time.sleep(0.5)
         process.send_signal(sent)
-        assert process.wait(30) == 130 and "Traceback" not in process.stderr.read()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(30)
+        process.kill()
+        assert process.returncode == 130 and "Traceback" not in process.stderr.read()
     assert [run.status for run in pilz.runs(trained.job).runs] == ["interrupted"]

@@ -297,3 +297,31 @@ def test_a_rare_level_gets_its_true_rate(settings):
     model = pilz.train(frame, target="y", train=settings)
     found = model.predict(pl.DataFrame({"x": ["a", "b", "c"]}))["probability"]
     assert found.to_list() == pytest.approx(rates, rel=0.1)
+
+
+@pytest.mark.parametrize(("trained", "scored"), [("", None), (None, "")])
+def test_a_blank_is_the_same_as_text_and_as_null(trained, scored):
+    model = train(at_rates(["a", "b", trained], [0.05, 0.2, 0.5]), train={"n_trees": 30})
+    found = every_way(model, pl.DataFrame({"x": ["a", scored]}))
+    assert found == pytest.approx([0.05, 0.5], abs=0.04)
+
+
+@pytest.mark.parametrize("trained", [["t", "f"], ["Yes", "No"], [True, False]])
+def test_yes_and_no_are_the_same_in_any_words(trained):
+    model = train(at_rates(trained, [0.5, 0.05]))
+    for words in (["true", "FALSE"], ["Y", "n"], [True, False]):
+        rows = pl.DataFrame({"x": words})
+        assert_same_scores(pilz.score(rows, model=model).frame, expected := model.predict(rows))
+        assert expected["probability"].to_list() == pytest.approx([0.5, 0.05], abs=0.04)
+
+
+def test_a_padded_column_scores_alike_once_exported(on_postgres):
+    on_postgres.write(at_rates(["ab", "c"], [0.5, 0.05]), "y")
+    on_postgres.warehouse.query(f"ALTER TABLE {on_postgres.table('data')} ALTER x TYPE char(4)")
+    found = every_way(pilz.train(on_postgres.job), pl.DataFrame({"x": ["ab  ", "c   ", "c"]}))
+    assert found == pytest.approx([0.5, 0.05, 0.05], abs=0.04)
+
+
+def test_a_name_that_is_a_pattern_is_only_a_name():
+    frame = at_rates([1.5, 2.5], [0.5, 0.05]).rename({"x": "^a.*$"})
+    assert every_way(train(frame), frame.gather_every(1000)) == pytest.approx([0.5, 0.05], abs=0.04)

@@ -37,3 +37,10 @@ def test_an_existing_file_is_never_overwritten(trained):
     with pytest.raises(pilz.JobError, match="does not overwrite"):
         pilz.init(trained.warehouse.url, "churned", table="data", out=trained.job)
     assert trained.job.read_bytes() == before
+
+
+def test_snapshots_get_their_entity_and_period_as_the_key(tmp_path):
+    people = tables.customers(300).rename({"id": "customer_id"})
+    people.join(pl.DataFrame({"month": range(4)}), how="cross").write_csv(tmp_path / "rows.csv")
+    found = pilz.init(tmp_path / "rows.csv", "churned", out=tmp_path / "job.yaml").findings
+    assert found.key == ["customer_id", "month"] and "customer_id" not in found.features

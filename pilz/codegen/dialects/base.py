@@ -83,10 +83,6 @@ class Dialect:
         """Text such as 7.0 or 7.00 as 7, and any other text as it is."""
         return nodes.call("REGEXP_REPLACE", value, nodes.text(ZERO_FRACTION), nodes.text(""))
 
-    def yes_or_no(self, column: Sql) -> Sql:
-        """Text whose levels are words such as yes and no."""
-        return self.exact_text(column)
-
     def level(self, value: str) -> Sql:
         """What `exact_text` is compared with."""
         return self.string(value)

@@ -21,7 +21,3 @@ class DuckDB(Dialect):
 
     def exact_text(self, column: Sql) -> Sql:
         return collated(cast(column, "TEXT"), '"binary"')
-
-    def yes_or_no(self, column: Sql) -> Sql:
-        # Uncast, 'yes' also matches a column that the CSV reader has made boolean.
-        return column

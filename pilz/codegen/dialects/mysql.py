@@ -27,8 +27,10 @@ class MySQL(Dialect):
         return cast(column, "DOUBLE")
 
     def exact_text(self, column: Sql) -> Sql:
-        in_utf8 = exp.Cast(this=column, to=exp.var("CHAR CHARACTER SET utf8mb4"))
-        return exp.Cast(this=in_utf8, to=exp.var("BINARY"))
+        return exp.Cast(this=self.code_text(column), to=exp.var("BINARY"))
+
+    def code_text(self, column: Sql) -> Sql:
+        return exp.Cast(this=column, to=exp.var("CHAR CHARACTER SET utf8mb4"))
 
     def time(self, column: Sql, kind: Kind) -> Sql:
         if kind is Kind.INSTANT:

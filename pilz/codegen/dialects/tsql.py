@@ -29,7 +29,7 @@ class TSql(Dialect):
         return cast(column, "DOUBLE")
 
     def exact_text(self, column: Sql) -> Sql:
-        wide = exp.Cast(this=column, to=exp.var("NVARCHAR(4000)"))
+        wide = self.code_text(column)
         ended = exp.Paren(this=exp.Add(this=wide, expression=self.string(END_OF_TEXT)))
         return collated(ended, "Latin1_General_100_BIN2")
 

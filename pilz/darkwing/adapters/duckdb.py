@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,7 @@ class Adapter(Engine):
         self._data, self._output_catalog = data, ""
         self._cleanup, self._is_capped = ExitStack(), False
         with self._cleanup:
+            self._thread = self._cleanup.enter_context(ThreadPoolExecutor(1))
             if source and source.storage == "connection":
                 self._borrow(data)
             else:
@@ -116,18 +118,25 @@ class Adapter(Engine):
         self._cleanup.close()
 
     def _execute(self, sql: str) -> pl.DataFrame:
+        # On a thread, since DuckDB may not look for a signal until a long statement is done.
+        running = self._thread.submit(self._fetch, sql)
         try:
-            result = self._connection.sql(sql)
-            return pl.DataFrame() if result is None else pl.DataFrame(result.materialize())
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":  # all that DuckDB says of a signal
-                raise KeyboardInterrupt from None
+            while not wait([running], timeout=0.1).done:
+                pass  # a signal that another thread received is only handled between two waits
+            return running.result()
+        except KeyboardInterrupt:
+            while not wait([running], timeout=0.05).done:
+                self._connection.interrupt()
             raise
         except duckdb.OutOfMemoryException:
             if not self._is_capped:
                 raise
         self.end_streaming()
         return self._execute(sql)
+
+    def _fetch(self, sql: str) -> pl.DataFrame:
+        result = self._connection.sql(sql)
+        return pl.DataFrame() if result is None else pl.DataFrame(result.materialize())
 
     def _explain(self, error: Exception) -> PilzError:
         message = re.split(r"\n+(?:LINE \d+:|Possible [Ff]ixes|Possible Solution)", str(error))[

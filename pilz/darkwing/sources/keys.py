@@ -61,13 +61,14 @@ def refuse_repeats(engine: Engine, relation: Relation, key: Sequence[str]) -> No
         )
 
 
-def is_key(engine: Engine, relation: Relation, column: str) -> bool:
-    """Whether this column alone identifies each row."""
-    distinct = exp.Count(this=exp.Distinct(expressions=[name(column)]))
-    rows, values = engine.scan(
-        Pipeline(relation.select).grouped([], [nodes.count_rows(), distinct])
-    ).row(0)
-    return bool(rows == values)
+def is_key(engine: Engine, relation: Relation, key: Sequence[str]) -> bool:
+    """Whether these columns identify each row."""
+    distinct = exp.Count(this=exp.Distinct(expressions=[key_value(engine, key)]))
+    filled = [exp.Count(this=name(part)) for part in key]
+    counts = engine.scan(
+        Pipeline(relation.select).grouped([], [nodes.count_rows(), distinct, *filled])
+    )
+    return len(set(counts.row(0))) == 1
 
 
 def null_key(key: Sequence[str], rows: int) -> DataError:

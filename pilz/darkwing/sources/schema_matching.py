@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from pilz.codegen import nodes
-from pilz.codegen.nodes import Sql, case, cast, name, named
+from pilz.codegen.nodes import Sql, case, cast, name, named, whole
 from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.values import says
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field, Relation, readable
 from pilz.errors import DataError, did_you_mean, listing
@@ -76,12 +76,9 @@ def _null(engine: Engine, column: Column) -> Sql:
 
 def _converted(engine: Engine, column: Column, field: Field) -> Sql | None:
     value = name(field.name)
-    if field.kind is Kind.BOOLEAN and column.kind.is_text:
-        spelt = column.spellings
-        return case(
-            (nodes.equal(value.copy(), exp.Boolean(this=truth)), engine.dialect.string(word))
-            for truth, word in spelt.items()
-        )
+    if field.kind is Kind.TEXT and column.kind is Kind.BOOLEAN:
+        whens = [(says(truth, value, engine.dialect), whole(int(truth))) for truth in (True, False)]
+        return case(whens, cast(value, "INT"))  # which fails on any other word
     if field.kind is Kind.BOOLEAN and column.kind is Kind.NUMBER:
         return cast(value, "INT")
     return value if field.name != column.name else None

@@ -20,7 +20,7 @@ def left_out_gain(cells, gradient):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_first_cross_is_the_pair_whose_other_rows_predict_best(seed):
+def test_the_first_cross_is_the_one_whose_other_rows_predict_best(seed):
     rng = np.random.default_rng(seed)
     levels = dict(zip("abcd", rng.integers(8, size=(4, 1500)), strict=True))
     planted = [rng.choice(list(levels), 2, replace=False) for _ in range(2)]
@@ -28,9 +28,12 @@ def test_the_first_cross_is_the_pair_whose_other_rows_predict_best(seed):
     gradient = 2.0 * tables.labels(log_odds, seed) - 1
     columns = [Column(name=name, kind=Kind.TEXT, categorical=True) for name in levels]
     values = {name: pl.Series(each.astype(str)) for name, each in levels.items()}
+    crosses = [*combinations(levels, 2), *combinations(levels, 3)]
     best = max(
-        combinations(levels, 2),
-        key=lambda p: left_out_gain(levels[p[0]] * 8 + levels[p[1]], gradient),
+        crosses,
+        key=lambda cross: left_out_gain(
+            sum(levels[c] * 8**at for at, c in enumerate(cross)), gradient
+        ),
     )
     assert set(promising_crosses(columns, values, gradient)[0]) == set(best)
     assert promising_crosses(columns, values, rng.permutation(gradient)) == []

@@ -43,8 +43,9 @@ def test_the_best_cut_of_the_best_feature_wins(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_categorys_levels_are_parted_as_well_as_any_subset_would(seed):
     rng = np.random.default_rng(seed)
-    codes, weight = rng.integers(1, 8, size=(3000, 1)), np.ones(3000)
+    codes = rng.integers(1, 8, size=(3000, 1))
     is_target = tables.labels(rng.normal(0, 1, 8)[codes[:, 0]], seed) == 1
+    weight = np.where(is_target, 1 / is_target.mean(), 1 / (~is_target).mean()) / 2
     levels = Levels(name="x", levels=tuple("abcdefg"), has_missing=False)
     splitter = Splitter([levels], Train(n_cat=2, neutral_z=0))
     [axis] = splitter.best_table(sample_of(codes, is_target, weight), 1).axes

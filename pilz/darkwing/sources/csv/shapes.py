@@ -45,7 +45,7 @@ _DAY = r"\d{4}-\d\d?-\d\d?"
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _UNIT = r"[$€£¥%]"
 _PATTERNS = {
-    CellShape.WHOLE: r"[+-]?(0|[1-9]\d{0,17})",
+    CellShape.WHOLE: r"[+-]?(0|[1-9]\d{0,6})|-?[1-9]\d{7,17}",  # +49170000000 is a phone number
     CellShape.DIGITS: r"[+-]?\d+",
     CellShape.POINT_OR_THOUSANDS: r"[+-]?[1-9]\d{0,2}\.\d{3}",
     CellShape.WHOLE_POINT: r"[+-]?(0|[1-9]\d{0,17})\.0+",
