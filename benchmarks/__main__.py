@@ -7,10 +7,11 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import ablations, public, scale, servers
+from benchmarks import ablations, dated, public, scale, servers
 from benchmarks.bench import Bench
 
 PARTS = {
+    "dated": dated.forward,
     "tables": public.accuracy,
     "training": scale.training,
     "scoring": scale.scoring,
@@ -26,7 +27,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "data", type=Path, help="the folder with tables/, peers.csv and payments.sql"
+        "data", type=Path, help="the folder with dated/, tables/, peers.csv and payments.sql"
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--plot", type=Path, default=Path("docs/accuracy.png"))

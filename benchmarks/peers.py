@@ -3,11 +3,13 @@
 import io
 import sys
 from collections.abc import Callable, Mapping
+from itertools import combinations
 
 import duckdb
 import lightgbm
 import numpy as np
 import pandas as pd
+import polars as pl
 
 AT_SCALE = {
     "objective": "binary",
@@ -23,7 +25,7 @@ STOPPED = {"learning_rate": 0.05, "colsample_bytree": 0.7, "reg_lambda": 5, "ver
 
 
 def features(frame: pd.DataFrame) -> pd.DataFrame:
-    rows = frame.drop(columns=["id", "fold", "label", "true_p"], errors="ignore")
+    rows = frame.drop(columns=["id", "fold", "split", "label", "true_p"], errors="ignore")
     texts = [c for c in rows if not pd.api.types.is_numeric_dtype(rows[c])]
     rows = rows.astype(dict.fromkeys(texts, "category"))
     return rows.set_axis([f"c{at}" for at in range(rows.shape[1])], axis=1)  # it refuses odd names
@@ -54,6 +56,24 @@ def stopped(file: str, fold: str, out: str) -> None:
     label = pd.factorize(frame["label"], sort=True)[0]
     model = fit_stopped(rows[~is_test], label[~is_test], STOPPED)
     np.save(out, model.predict_proba(rows[is_test]))
+
+
+def with_dates_by_hand(file: str, out: str) -> None:
+    """The dates become their weekday, their hour, and the days between them."""
+    frame = pl.read_parquet(file)
+    dates = {c: pl.col(c).cast(pl.Datetime) for c in frame.select(pl.selectors.temporal()).columns}
+    by_hand = [
+        *(date.dt.weekday().alias(f"{name} weekday") for name, date in dates.items()),
+        *(date.dt.hour().alias(f"{name} hour") for name, date in dates.items()),
+        *(
+            ((dates[b] - dates[a]).dt.total_seconds() / 86_400).alias(f"{a} to {b}")
+            for a, b in combinations(dates, 2)
+        ),
+    ]
+    rows = features(frame.with_columns(by_hand).drop(*dates).to_pandas())
+    label, is_test = frame["label"].to_numpy(), (frame["split"] == "test").to_numpy()
+    model = fit_stopped(rows[~is_test], label[~is_test], STOPPED)
+    np.save(out, model.predict_proba(rows[is_test])[:, 1])
 
 
 def extract_and_fit(url: str, negative_percent: str, out: str) -> None:
@@ -89,6 +109,5 @@ def extract_predict_write(url: str, model: str) -> None:
 
 
 if __name__ == "__main__":
-    {f.__name__: f for f in (stopped, extract_and_fit, extract_predict_write)}[sys.argv[1]](
-        *sys.argv[2:]
-    )
+    peers = (stopped, with_dates_by_hand, extract_and_fit, extract_predict_write)
+    {f.__name__: f for f in peers}[sys.argv[1]](*sys.argv[2:])

@@ -22,6 +22,8 @@ def accuracy(bench: Bench) -> Iterator[str]:
     )
     results = []
     for file in sorted((bench.data / "tables").glob("*.parquet")):
+        if file.stem == "flights":  # shuffled folds reward memorising each day's weather
+            continue
         each = (
             pl.DataFrame([_fold(bench, file, fold) for fold in range(3)]).mean().row(0, named=True)
         )

@@ -7,6 +7,7 @@ from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.version import __version__
 
 if TYPE_CHECKING:
+    from pilz.workflows.backtest import backtest
     from pilz.workflows.evaluate import evaluate
     from pilz.workflows.explain import explain
     from pilz.workflows.export import export
@@ -26,6 +27,7 @@ __all__ = [
     "PilzError",
     "RunError",
     "__version__",
+    "backtest",
     "evaluate",
     "explain",
     "export",

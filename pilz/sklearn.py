@@ -92,6 +92,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options: Options = {
             "target": {"column": target, "positive": self._names[1] if len(names) == 2 else None},
             "features": features,
+            "holdout": {"time": False},  # its caller splits the rows
             "train": settings | {"seed": seed},
         }
         labelled = frame.with_columns(pl.Series(target, self._names).gather(numbers))

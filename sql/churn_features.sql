@@ -1,6 +1,7 @@
 -- A row for each customer whose first week is over: only what was known at its end.
 SELECT
     customer_id,
+    signed_up,
     plan,
     channel,
     device,

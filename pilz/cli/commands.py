@@ -153,6 +153,18 @@ def evaluate(
 
 
 @app.command()
+def backtest(
+    job: JobFile,
+    periods: Annotated[int, Option(metavar="N", help="How many past moments to train at.")] = 6,
+    as_json: Json = False,
+    overrides: Set = None,
+    log: Log = None,
+) -> None:
+    """Replay the job: train at past moments, and measure what came next."""
+    _run("backtest", job, as_json, overrides, log, periods=periods)
+
+
+@app.command()
 def tune(
     job: JobFile,
     on: On = None,

@@ -138,3 +138,12 @@ class Scope:
         """One of + - * / <. A division by 0 is NULL."""
         divisor = exp.Nullif(this=right, expression=whole(0))
         return nodes.apply(_OPERATORS[operator], left, divisor if operator == "/" else right)
+
+    def seconds(self, feature: str) -> Sql:
+        """A date or timestamp as whole seconds since 1970."""
+        return nodes.cast(self.dialect.seconds(self.value(feature), self.kinds[feature]), "DOUBLE")
+
+    def date_part(self, part: str, feature: str) -> Sql:
+        """The MONTH, DAY or HOUR of a date or timestamp, in UTC if it has a zone."""
+        clock = self.dialect.clock(self.value(feature), self.kinds[feature])
+        return self.dialect.date_part(part, clock)

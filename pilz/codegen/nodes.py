@@ -106,6 +106,11 @@ def apply(operator: type[exp.Binary], left: Sql, right: Sql) -> Sql:
     return operator(this=_operand(left), expression=_operand(right))
 
 
+def times(value: Sql, factor: int) -> Sql:
+    """A whole multiple of a value."""
+    return apply(exp.Mul, value, whole(factor))
+
+
 def divided(left: Sql, double: Sql) -> Sql:
     """A quotient, whose divisor must be a double."""
     quotient = apply(exp.Div, left, double)

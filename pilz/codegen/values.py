@@ -29,6 +29,10 @@ def read(column: Column, dialect: Dialect) -> Sql:
         return dialect.time(value, column.kind)
     if column.kind.is_text:
         return _text(value, column, dialect)
+    if column.kind is Kind.DURATION:
+        return dialect.duration(value)
+    if column.kind is Kind.CLOCK:
+        return dialect.time_of_day(value)
     if column.kind is Kind.BOOLEAN:
         return cast(value, "INT")
     number = dialect.number(value)

@@ -15,15 +15,17 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.sampling.pool import sample_of
 from pilz.darkwing.sources.labels import classes_of, count_labels
 from pilz.darkwing.sources.schema_matching import adapted
+from pilz.darkwing.sources.stated_time import with_stated_time
 from pilz.darkwing.splits.plan import row_identity
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, PilzError
 from pilz.inspection.provenance import overlap_with, sketch_of
 from pilz.learn.sampler import Rows
-from pilz.model.base import Ints, Mask
+from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 from pilz.model.model import StoredModel
-from pilz.model.training.split import SEEN_BY_ALL, SplitSpec
+from pilz.model.training.split import SplitSpec
+from pilz.model.training.timeline import SEEN_BY_ALL, Timeline
 from pilz.settings.source import Source
 
 SAMPLE_ROWS = 500_000
@@ -47,6 +49,9 @@ class OutOfSample:
     has_copies: bool = False
     """Whether some rows are training rows to the letter, and not only of the same entities."""
 
+    unsettled: str | None = None
+    """If some rows are too recent for their labels to be final: the delay, in words."""
+
     @property
     def usable(self) -> Mask:
         """The rows that some predictor never saw."""
@@ -57,6 +62,11 @@ class OutOfSample:
         """Raise, with the reason, if no row can be judged."""
         if self.usable.any():
             return
+        if self.unsettled and self.is_new.any():
+            raise UnknownRowsError(
+                "The labels of the rows that the model never saw are not final yet, since labels "
+                f"take {self.unsettled} to arrive. If they do not, train with another target.delay."
+            )
         if self.by_split:
             raise UnknownRowsError(
                 "The model was trained on all of these labelled rows. Check `where`, or name "
@@ -70,19 +80,33 @@ class OutOfSample:
 
 
 def labelled_table(
-    engine: Engine, model: StoredModel, source: Source, section: str, among: Sql | None = None
+    engine: Engine,
+    model: StoredModel,
+    source: Source,
+    section: str,
+    time: str | bool | None = None,
+    among: Sql | None = None,
 ) -> LabelledTable:
-    """The source with the model's roles, if it has all that they need, or else with none."""
+    """The source with the model's roles, if it has all that they need, or else with none.
+
+    `time` is the job's `holdout.time`.
+    """
     split, sketch = model.training.split, model.training.sketch
     entity = sketch.entity if sketch else ()
-    relation = engine.relation(source, section, (*model.columns, *split.columns, *entity))
+    timeline = split.timeline
+    times = [timeline.time] if timeline else []
+    relation = engine.relation(source, section, (*model.columns, *split.columns, *entity, *times))
     if among is not None:
         relation = replace(relation, select=relation.select.where(among))
     classes = classes_of(count_labels(engine, relation, model.target.column), model.target)
     relation = adapted(engine, relation, model.inputs, section)
+    if timeline and timeline.is_sql and isinstance(time, str):
+        with suppress(PilzError):  # the source lacks what the SQL reads
+            relation, _ = with_stated_time(engine, relation, source, time)
     table = LabelledTable(engine, relation, classes, split, model.inputs)
-    with suppress(DataError):
-        table = with_columns(table, entity)
+    for wanted in (entity, times):
+        with suppress(DataError):
+            table = with_columns(table, wanted)
     if assigned := with_split(table, model):
         return assigned
     key = [field.exact_column() for field in map(relation.find, source.key) if field]
@@ -111,6 +135,7 @@ def with_split(table: LabelledTable, model: StoredModel) -> LabelledTable | None
     read = set().union(*(fold.columns_read() for fold in model.folds))
     try:
         table = with_columns(table, [column for column in model.columns if column.name in read])
+        table = with_columns(table, [split.timeline.time] if split.timeline else [])
         unread = [c for c in split.columns if c.name not in {each.name for each in table.columns}]
         return replace(table, relation=adapted(table.engine, table.relation, unread, "The source"))
     except DataError:
@@ -124,9 +149,38 @@ def out_of_sample(
 
     `is_training` says that it is known to come from the training rows, however they have changed.
     """
+    timeline = model.training.split.timeline
+    if not (timeline and timeline.time.name in rows.values):
+        return _by_sketch(model, rows, has_split, is_training)
+    times, forward = timeline.of(rows.values), model.training.split.forward
+    is_later, is_settled = times > timeline.final, _is_settled(timeline, times)
+    held_out_by, is_new = np.where(is_settled, 0, SEEN_BY_ALL), is_later.copy()
+    unsettled = None if is_settled[is_later].all() else timeline.span_shown(timeline.delay)
+    if is_later.all():
+        return OutOfSample(rows, held_out_by, is_new, False, False, unsettled)
+    earlier = _by_sketch(model, rows.where(~is_later), has_split, is_training)
+    held_out_by[~is_later], is_new[~is_later] = earlier.held_out_by, earlier.is_new
+    # The time alone says which fold never saw a row, on any engine and without any key.
+    if by_time := bool(forward and not forward.new_only and not earlier.is_new.all()):
+        held_out_by[~is_new] = timeline.fold_of(times[~is_new])
+    by_split = earlier.by_split or by_time
+    return OutOfSample(rows, held_out_by, is_new, by_split, earlier.has_copies, unsettled)
+
+
+def _is_settled(timeline: Timeline, times: Floats) -> Mask:
+    """Whose labels are final. In an extract of the training table, they stop where its rows do."""
+    now = timeline.present()
+    if now is None or (times <= timeline.latest).any():
+        last = np.nanmax(np.append(times[np.isfinite(times)], timeline.first))
+        now = last if now is None else min(now, last)
+    is_late: Mask = times + timeline.delay > now
+    return ~is_late if timeline.delay else np.ones(len(times), dtype=np.bool_)
+
+
+def _by_sketch(model: StoredModel, rows: Rows, has_split: bool, is_training: bool) -> OutOfSample:
     split, sketch = model.training.split, model.training.sketch
     nobody, is_new = np.full(len(rows), SEEN_BY_ALL), np.zeros(len(rows), dtype=np.bool_)
-    proposed = split.held_out_by(rows.role, rows.split_hash) if has_split else nobody
+    proposed = rows.held_out_by(split) if has_split else nobody
     overlap = sketch and overlap_with(sketch, model.predictor, model.inputs, rows, proposed)
     if not (sketch and overlap and (overlap.exists or (is_training and not sketch.complete))):
         return OutOfSample(rows, np.zeros(len(rows), dtype=np.int64), ~is_new, False)
@@ -177,7 +231,7 @@ def with_sketch(
         return model
     held_out_by = np.full(len(rows), SEEN_BY_ALL)
     if is_same or (has_split and split.checksum is None):
-        held_out_by = split.held_out_by(rows.role, rows.split_hash)
+        held_out_by = rows.held_out_by(split)
     sketch = sketch_of(model.predictor, model.inputs, (), rows, held_out_by)
     return model.model_copy(
         update={"training": model.training.model_copy(update={"sketch": sketch})}

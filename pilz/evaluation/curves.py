@@ -6,6 +6,7 @@ import numpy as np
 
 from pilz.evaluation.intervals import Estimate, share
 from pilz.evaluation.ranking import Ranking
+from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.base import Floats
 
 _POINTS = 100
@@ -58,16 +59,21 @@ def curve(ranking: Ranking, through: float | None = None) -> list[CurvePoint]:
     return [CurvePoint(*table[line].tolist()) for line in sorted(lines) if line < len(hits)]
 
 
-def reliability(ranking: Ranking) -> list[ReliabilityBin]:
+def reliability(ranking: Ranking, timed: TimedRows | None = None) -> list[ReliabilityBin]:
     """Rising. Each bin expects as many target rows: equal sizes would hide the rare ones."""
     expected = ranking.score * ranking.weight
     middle = (np.cumsum(expected) - expected / 2) / expected.sum()
     place = np.minimum(middle * _RELIABILITY_BINS, _RELIABILITY_BINS - 1).astype(int)
-    bins = []
+    bins, lines = [], timed.ranking() if timed else ranking
+    # Each row's line is the one whose score is nearest.
+    place_of = place[np.searchsorted(-(ranking.score[1:] + ranking.score[:-1]) / 2, -lines.score)]
     for number in np.unique(place)[::-1]:
         inside = (place == number).astype(np.float64)
         rows = float(inside @ ranking.weight)
-        if rate := _rate(ranking, inside):
+        rate, among = _rate(ranking, inside), place_of == number
+        if timed:
+            rate = timed.across_periods(rate, among * lines.target.weight, among * lines.weight)
+        if rate:
             bins.append(ReliabilityBin(rows, float(inside @ expected) / rows, rate))
     return bins
 

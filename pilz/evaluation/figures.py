@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from pilz.evaluation.counts import Counts, Ranked
 from pilz.evaluation.curves import CurvePoint, Lift, ReliabilityBin, curve, lift, reliability
 from pilz.evaluation.decision.operating_point import (
@@ -15,7 +17,9 @@ from pilz.evaluation.decision.operating_point import (
 from pilz.evaluation.decision.thresholds import check_capacity, threshold_for
 from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
 from pilz.evaluation.ranking import Ranking
+from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.model import StoredModel
+from pilz.model.training.timeline import SliceFigures
 from pilz.settings.decision import Decision
 
 
@@ -55,6 +59,8 @@ class Evaluation:
     """With several classes: a line for each true class, a column for each predicted."""
     by: str | None
     segments: list[Segment]
+    periods: list[SliceFigures]
+    """If the rows have a time: the figures period by period, of the rarest class."""
 
     @property
     def is_binary(self) -> bool:
@@ -84,13 +90,15 @@ class Measured:
     basis: str
     counts: Counts | None = None
     by: str | None = None
+    timed: TimedRows | None = None
+    """The same rows, or a sample of them, if they have a time."""
 
 
 def evaluation_of(
     model: StoredModel, measured: Measured, decision: Decision | None, batch_rows: int | None
 ) -> Evaluation:
     """All figures from the measured rows. A batch has `batch_rows` rows, if that is known."""
-    counts, target = measured.counts, model.target
+    counts, timed, target = measured.counts, measured.timed, model.target
     ranked = _ranked(model, counts, decision)
     names = [target.classes[index] for index in target.modelled]
     point = None
@@ -98,7 +106,7 @@ def evaluation_of(
         threshold = threshold_for(decision, model)
         check_capacity(decision, model, batch_rows or 0)
         point = operating_point(
-            _deciding(ranked, counts, decision), decision, threshold, batch_rows
+            _deciding(ranked, counts, decision), decision, threshold, batch_rows, timed
         )
     segments = []
     for value, inside in (counts.segments() if counts and measured.by else {}).items():
@@ -120,7 +128,7 @@ def evaluation_of(
                 name,
                 metrics_of(histogram),
                 curve(ranking, through),
-                reliability(ranking),
+                reliability(ranking, timed if target.is_binary else None),
                 lift(ranking),
             )
             for name, (histogram, ranking) in zip(names, ranked, strict=True)
@@ -129,6 +137,9 @@ def evaluation_of(
         confusion=counts.confusion(len(names)) if counts and not target.is_binary else None,
         by=measured.by,
         segments=segments,
+        periods=[timed.figures(start, model.rarest, mask) for start, mask in timed.periods.items()]
+        if timed
+        else list(() if counts else model.training.periods),
     )
 
 
@@ -148,6 +159,10 @@ def _deciding(ranked: Sequence[Ranked], counts: Counts | None, decision: Decisio
 def training_basis(model: StoredModel) -> str:
     """Which of the training source's rows the model is measured on."""
     split = model.training.split
+    if forward := split.forward:
+        of_new = ", of entities that are new to them" * forward.new_only
+        start = forward.shown(forward.days(np.array(forward.starts))[0])
+        return f"rows from {start} on, in folds that go forward{of_new}"
     if split.time:
         return f"held-out rows, the latest by {split.time.name}"
     return "held-out rows" if split.has_holdout else f"out-of-fold rows ({split.folds} folds)"

@@ -1,6 +1,8 @@
 """Estimates with 95% intervals."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 Z = 1.96
@@ -43,3 +45,15 @@ def amount(value: float, variance: float) -> Estimate:
     """A normal interval around a value."""
     reach = Z * math.sqrt(max(variance, 0.0))
     return Estimate(value, value - reach, value + reach)
+
+
+def widened(estimate: Estimate, by_period: Sequence[float]) -> Estimate:
+    """Add the variation between periods, as far as their own sampling errors do not explain it."""
+    count = len(by_period)
+    if count < 2:
+        return estimate
+    between = max(statistics.variance(map(float, by_period)) - count * estimate.error**2, 0.0)
+    reach = Z * math.sqrt(between * (1 + 1 / count))
+    value = estimate.value
+    below, above = (math.hypot(value - end, reach) for end in (estimate.low, estimate.high))
+    return Estimate(value, value - below, value + above)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pilz.model.training.score_histogram import ScoreHistogram
+from pilz.model.training.timeline import SliceFigures
 
 
 @dataclass(frozen=True)
@@ -60,3 +61,11 @@ def log_loss_of(histograms: Sequence[ScoreHistogram]) -> float:
 
 def _surprise(rows: Sequence[float], probability: np.typing.NDArray[np.float64]) -> float:
     return float(-(np.array(rows) * np.log(np.maximum(probability, 1e-16))).sum())
+
+
+def slice_figures(name: str, histogram: ScoreHistogram) -> SliceFigures:
+    """The main metrics of a part of the rows, rounded so that they are the same on any machine."""
+    found = metrics_of(histogram)
+    rate, mean = round(found.base_rate, 9), round(found.mean_probability, 9)
+    precision, auc = (each and round(each, 6) for each in (found.average_precision, found.roc_auc))
+    return SliceFigures(name, found.rows, rate, mean, precision, auc)

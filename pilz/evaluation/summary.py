@@ -5,7 +5,26 @@ from typing import Any
 
 from pilz.evaluation.figures import kept_basis
 from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
-from pilz.model.model import StoredModel
+from pilz.model.model import StoredModel, Training
+from pilz.model.training.timeline import SliceFigures
+
+
+@dataclass(frozen=True)
+class TimeSummary:
+    """What training made of the rows' time. Times and lengths of time are in words."""
+
+    column: str
+    first: str
+    final: str
+    """The last time that the model learned from."""
+    forward_folds: int
+    """0 if there were too few periods or target rows, so that the folds are shuffled."""
+    delay: str | None
+    """How long labels take. The latest rows were left out for it, if they are that recent."""
+    is_delay_guessed: bool
+    half_life: str | None
+    periods: tuple[SliceFigures, ...]
+    entities: tuple[SliceFigures, ...]
 
 
 @dataclass(frozen=True)
@@ -27,6 +46,7 @@ class Summary:
     likely_leaks: tuple[str, ...]
     together: tuple[str, ...]
     """Rows that agree in these columns were kept on one side of every split."""
+    time: TimeSummary | None
 
     def as_dict(self) -> dict[str, Any]:
         """As `--json` prints it. A binary target's figures stand under `metrics`."""
@@ -54,4 +74,21 @@ def summary_of(model: StoredModel) -> Summary:
         left_out=training.left_out,
         likely_leaks=training.likely_leaks,
         together=tuple(column.name for column in training.split.together),
+        time=_time_summary(training),
+    )
+
+
+def _time_summary(training: Training) -> TimeSummary | None:
+    if not (timeline := training.split.timeline):
+        return None
+    return TimeSummary(
+        column="holdout.time" if timeline.is_sql else timeline.time.name,
+        first=timeline.shown(timeline.first),
+        final=timeline.shown(timeline.final),
+        forward_folds=len(timeline.starts),
+        delay=timeline.span_shown(timeline.delay) if timeline.delay else None,
+        is_delay_guessed=timeline.is_delay_guessed,
+        half_life=timeline.span_shown(training.half_life) if training.half_life else None,
+        periods=training.periods,
+        entities=training.entities,
     )

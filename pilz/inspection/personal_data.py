@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from pilz.model.base import words_of
+
 _RARE_BELOW = 20
 _MOST_CATEGORIES = 60
 """A column with no more levels is a category, whatever they look like."""
@@ -50,7 +52,7 @@ def holds_email(values: pl.Series) -> bool:
 
 def is_personal(name: str, values: pl.Series) -> bool:
     """Whether the column holds names, phone numbers, addresses or account numbers."""
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()
+    words = words_of(name)
     is_named = bool(_PERSONAL_HEADER.search(words))
     if values.dtype != pl.String:  # a count or an amount is often small, and a phone number never
         return is_named and bool((values > 1e7).sum() > 0.9 * len(values))

@@ -13,61 +13,60 @@ from pilz.model.base import Floats, Ints
 from pilz.model.columns import Column
 from pilz.model.predictor import MOST_LOG_ODDS, Predictor
 from pilz.model.training.profile import Distribution, Profile
+from pilz.model.training.timeline import Timeline
 
 _BINS = 10
 _LEVELS = 20
 _ROWS = 40_000
 
 
-def profile_of(predictor: Predictor, columns: Sequence[Column], rows: Rows) -> Profile:
-    """The distribution of each column that the predictor reads, and of its scores."""
-    few, read = rows.thinned(_ROWS), predictor.columns_read()
-    histograms = {
-        column.name: _levels(column, rows) if column.categorical else _column_ranges(column, few)
-        for column in columns
-        if column.name in read
-    }
+def profile_of(
+    predictor: Predictor,
+    columns: Sequence[Column],
+    rows: Rows,
+    recent: Rows,
+    timeline: Timeline | None,
+) -> Profile:
+    """The distribution of each column over `rows`, and of the scores that `recent` rows get."""
+    few, time = rows.thinned(_ROWS), timeline.time.name if timeline else None
+    recent, timeless = recent.thinned(_ROWS), predictor.timeless(time)
     return Profile(
-        rows=round(float(few.weight.sum() ** 2 / np.square(few.weight).sum())),
-        columns=histograms,
-        log_odds=log_odds_histograms(predictor, columns, few),
+        rows=round(float(recent.weight.sum() ** 2 / np.square(recent.weight).sum())),
+        columns={
+            c.name: _levels(c, rows) if c.categorical else _column_ranges(c, few) for c in columns
+        },
+        log_odds=_score_distributions(predictor.for_later_rows(time), recent),
+        timeless=_score_distributions(timeless, recent) if timeless != predictor else (),
     )
 
 
-def log_odds_histograms(
-    predictor: Predictor, columns: Sequence[Column], rows: Rows
-) -> tuple[Distribution, ...]:
-    """The distribution of each ensemble's log-odds, in tenths."""
+def _score_distributions(predictor: Predictor, rows: Rows) -> tuple[Distribution, ...]:
     # Off the values themselves, which an engine may round the other way.
     return tuple(
         _ranges(each, rows, _deciles(each, rows.weight) - 1e-7)
-        for each in _undated_log_odds(predictor, columns, rows).T
+        for each in _log_odds(predictor, rows).T
     )
 
 
-def likeliest_base_rate(
-    profile: Profile, predictor: Predictor, columns: Sequence[Column], rows: Rows
-) -> float | None:
+def likeliest_base_rate(profile: Profile, predictor: Predictor, rows: Rows) -> float | None:
     """The mix of training's two classes that these rows' scores resemble most.
 
     It is their base rate if they are the population that training was a sample of, and
     training's if only their labels have changed.
     """
-    then = profile.log_odds[0]
-    if not then.by_class:
+    if not (profile.log_odds and profile.log_odds[0].by_class):
         return None
-    few = rows.thinned(_ROWS)
-    now = _ranges(_undated_log_odds(predictor, columns, few)[:, 0], few, np.array(then.cuts))
+    then, few = profile.log_odds[0], rows.thinned(_ROWS)
+    now = _ranges(_log_odds(predictor, few)[:, 0], few, np.array(then.cuts))
     other, target = np.array(then.by_class)
     apart = target - other
     rate = (np.array(now.shares) - other) @ apart / max(apart @ apart, 1e-12)
     return float(np.clip(rate, 0, 1))
 
 
-def _undated_log_odds(predictor: Predictor, columns: Sequence[Column], rows: Rows) -> Floats:
-    undated = {c.name: rows.values[c.name].clear(len(rows)) for c in columns if c.kind.is_time}
-    values = rows.values | undated or {"": pl.Series(rows.label)}
-    return np.clip(predictor.log_odds(values), -MOST_LOG_ODDS, MOST_LOG_ODDS)
+def _log_odds(predictor: Predictor, rows: Rows) -> Floats:
+    log_odds = predictor.log_odds(rows.values or {"": pl.Series(rows.label)})
+    return np.clip(log_odds, -MOST_LOG_ODDS, MOST_LOG_ODDS)
 
 
 def _column_ranges(column: Column, rows: Rows) -> Distribution:

@@ -20,7 +20,7 @@ from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 from pilz.model.predictor import Predictor, log_odds_by_fold
 from pilz.model.training.sketch import Sketch
-from pilz.model.training.split import SEEN_BY_ALL
+from pilz.model.training.timeline import SEEN_BY_ALL
 
 Hashes = NDArray[np.uint64]
 

@@ -32,6 +32,7 @@ class Reason(StrEnum):
     EMAIL = "it holds e-mail addresses"
     PERSONAL = "it looks like personal data; to learn from it, name it in features.include"
     FREE_TEXT = "it looks like free text; to learn from it, name it in features.include"
+    POSITION = "it only tells the time; to learn from it, name it in features.include"
     LEAK = "it gives the label away; if it is known in time, name it in features.include"
 
     @property

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pilz.learn.derived.calendar import DateFeatures
 from pilz.learn.encoding.columns import column_groupings
 from pilz.learn.encoding.grouping import MOST_LEVELS, Grouping
 from pilz.learn.folds import Fold
-from pilz.learn.kernels import Sides, subseed
+from pilz.learn.kernels import subseed
+from pilz.learn.levels import PeriodLevels
 from pilz.learn.objective import LogLoss
+from pilz.learn.residuals import Residuals
 from pilz.learn.sampler import Region, Rows, Sampler
-from pilz.learn.tree.binned_data import BinnedData, encode
 from pilz.learn.tree.conditions import merged, split_of, step_into
 from pilz.learn.tree.grower import GrownTree, Trail, TreeShape, grow_tree
-from pilz.learn.tree.histogram import CODES
 from pilz.learn.tree.node import TreeNode
 from pilz.learn.tree.node_sample import NodeRows
 from pilz.learn.tree.splitting import Splitter
-from pilz.model.base import Ints
+from pilz.model.base import Floats, Ints
 from pilz.model.columns import Column
 from pilz.model.conditions import NodePath
 from pilz.model.trees import POINTS_PER_LOG_ODDS, Ensemble, Term
@@ -36,66 +37,26 @@ class BoostedTree:
     """A one-split tree on one feature, which the model stores summed with its like."""
 
 
-class Residuals:
-    """Some rows, binned, and how wrong a booster's trees are on each."""
-
-    def __init__(self, booster: "Booster", rows: Rows, known: "Residuals | None" = None) -> None:
-        """`known` are the same booster's residuals on the first of these rows."""
-        training = booster.fold.training(rows)
-        self.data: BinnedData
-        self.rows, self.objective = rows, LogLoss(rows.label == booster.target, rows.weight)
-        self.data = encode(
-            rows, training, booster.groupings, known.data.by_feature if known else None
-        )
-        self.training = self.objective.sides(training)
-        self.validation = self.objective.sides(booster.fold.validation(rows))
-        self.against = self.objective.odds_against(booster.start)
-        done = len(known.rows) if known else 0
-        self.against[:done] = known.against if known else 0
-        self.gradient = self.objective.gradient(self.against)
-        new = self.objective.sides(np.arange(len(rows)) >= done)
-        for tree in booster.trees if done < len(rows) else ():
-            self.add_tree(tree.root, new)
-
-    @property
-    def root(self) -> NodeRows:
-        """The training rows, as a tree starts from them."""
-        return NodeRows(self.data, self.gradient, self.training)
-
-    def add(self, rows: Sides, points: int) -> None:
-        """Add points to these rows' scores."""
-        self.objective.move(self.against, self.gradient, rows, points / POINTS_PER_LOG_ODDS)
-
-    def add_tree(self, root: TreeNode, rows: Sides, sign: int = 1) -> None:
-        """Add a tree to these rows' scores or, with a `sign` of -1, take it out."""
-        for reached, points in root.route(self.data, rows, self.gradient):
-            self.add(reached, sign * points)
-
-    def correct_levels(self, feature: int, prior: float, least_z: float) -> Ints:
-        """Move each code whose two gradient sums differ beyond chance. Returns the points."""
-        sides = [(side, self.data.by_feature[feature].take(side)) for side in self.training]
-        (target, other), squares = (
-            [np.bincount(codes, self.gradient.take(side) ** power, CODES) for side, codes in sides]
-            for power in (1, 2)
-        )
-        is_off = np.square(target - other) > least_z**2 * sum(squares)
-        moves = np.log((target + prior) / (other + prior)) * is_off
-        points: Ints = np.rint(moves * POINTS_PER_LOG_ODDS).astype(np.int64)
-        for code in np.flatnonzero(points).tolist():
-            self.add(Sides(*(side[codes == code] for side, codes in sides)), int(points[code]))
-        return points
-
-
 class Booster:
     """The trees of one class and one fold. Only fold 0, the model itself, asks for refills."""
 
     def __init__(
-        self, sampler: Sampler, target: int, fold: Fold, columns: Sequence[Column], settings: Train
+        self,
+        sampler: Sampler,
+        target: int,
+        fold: Fold,
+        columns: Sequence[Column],
+        dates: DateFeatures,
+        settings: Train,
     ) -> None:
         self.sampler, self.target, self.fold, self.settings = sampler, target, fold, settings
-        self.seed = subseed(fold.split.seed, target, fold.number)
-        rows, training = sampler.rows, fold.training(sampler.rows)
-        self.splitter = Splitter(column_groupings(columns, rows.where(training), target), settings)
+        self.seed, self.dates = subseed(fold.split.seed, target, fold.number), dates
+        rows, training, timeline = sampler.rows, fold.training(sampler.rows), fold.split.timeline
+        self.splitter = Splitter(
+            column_groupings(columns, dates, rows.where(training), target), settings
+        )
+        self.levels = PeriodLevels(timeline, rows.where(training)) if timeline else None
+        self.half_life: float | None = None
         self.trees: list[BoostedTree] = []
         self._corrections: dict[int, Ints] = {}
         objective = LogLoss(rows.label == target, rows.weight)
@@ -112,13 +73,47 @@ class Booster:
     def residuals(self) -> Residuals:
         """Of the sampler's rows as they are now."""
         rows, known = self.sampler.rows, self._residuals
-        if known.rows is not rows or len(known.data.by_feature) < len(self.groupings):
+        if known.rows is not rows:
             self._residuals = Residuals(self, rows, known)
         return self._residuals
 
-    def add_features(self, groupings: Sequence[Grouping]) -> None:
-        """Let later trees split on these too."""
-        self.splitter = Splitter((*self.groupings, *groupings), self.settings)
+    def use_features(self, groupings: Sequence[Grouping]) -> None:
+        """Add features after the present ones, or drop the last of them, which no tree uses."""
+        if len(groupings) != len(self.groupings):
+            known, self.splitter = self.residuals, Splitter(groupings, self.settings)
+            self._residuals = Residuals(self, known.rows, known)
+
+    def fade(self, half_life: float | None) -> None:
+        """From now on, let a row count half for each such time that it lies back."""
+        known, self.half_life = self.residuals, half_life
+        self._residuals = Residuals(self, known.rows, known)
+
+    def row_weight(self, rows: Rows) -> Floats | float:
+        """How much each row counts. One without a time is taken to be old."""
+        timeline = self.fold.split.timeline
+        if not (timeline and self.levels and self.half_life):
+            return 1.0
+        age = np.nan_to_num(self.levels.last - timeline.of(rows.values), nan=np.inf)
+        weight: Floats = 0.5 ** np.clip(age / self.half_life, 0, 30)
+        return weight
+
+    def refit_levels(self) -> None:
+        """Give each stretch of the past the level that the trees so far leave unexplained."""
+        residuals = self.residuals
+        for _ in range(2 if self.levels else 0):  # one step falls short of a large change
+            assert self.levels
+            sums = residuals.sums_by(residuals.period, len(self.levels.points))
+            residuals.add_each(self.levels.refit(sums, self.leaf_prior)[residuals.period])
+
+    @property
+    def hindsight(self) -> float:
+        """The log-odds by which a forward fold's level missed that of its test period."""
+        if not (self.levels and self.fold.split.forward):
+            return 0.0
+        return (
+            float(self.levels.points[-1] - self.levels.recent(self.leaf_prior))
+            / POINTS_PER_LOG_ODDS
+        )
 
     def next_tree(self, shape: TreeShape, number: int) -> GrownTree:
         """The tree that the round with this number would add."""
@@ -145,8 +140,15 @@ class Booster:
         return tree.root.splits
 
     def validation_loss(self) -> float:
-        """Of the trees so far."""
+        """Of the trees so far. A later period is taken at its true level, as no tree knows it."""
         residuals = self.residuals
+        if self.levels and self.fold.split.forward:
+            target, other = (residuals.gradient.take(side).sum() for side in residuals.validation)
+            points = round(
+                LogLoss.leaf_value(0, target, other, self.leaf_prior) * POINTS_PER_LOG_ODDS
+            )
+            self.levels.points[-1] += points
+            residuals.add(residuals.validation, points)
         return residuals.objective.loss(residuals.against, residuals.validation)
 
     def region(self, path: NodePath) -> Region:
@@ -167,17 +169,17 @@ class Booster:
                 residuals.add_tree(tree.root, rows, sign=-1)
         self.trees = [tree for tree in self.trees if tree.round < rounds]
 
-    def correct_levels(self) -> None:
-        """Correct each level that all training rows show to be off.
+    def correct_codes(self) -> None:
+        """Correct each category or bin that all training rows show to be off.
 
-        A node's sample is too small to see the error of a level with few target rows.
+        A node's sample is too small to see the error of one with few target rows.
         """
         used = sorted({axis.feature for tree in self.trees for axis in tree.root.table.axes})
         sizes = {f: self.groupings[f].unseen for f in used if not self.groupings[f].derived}
         sizes = {feature: size for feature, size in sizes.items() if size <= MOST_LEVELS + 1}
         for feature in sizes:
             least_z = math.sqrt(2 * math.log(sum(sizes.values())))
-            points = self.residuals.correct_levels(feature, self.leaf_prior, least_z)
+            points = self.residuals.correct_codes(feature, self.leaf_prior, least_z)
             self._corrections[feature] = points
 
     def ensemble(self) -> Ensemble:
@@ -185,10 +187,13 @@ class Booster:
         stumps = [tree.root for tree in self.trees if tree.merges]
         effects = tuple(merged(stumps, self.groupings, self._corrections))
         trees = tuple(split_of(tree.root, self.groupings) for tree in self.trees if not tree.merges)
+        recent = self.levels.recent(self.leaf_prior) if self.levels else 0
+        if self.levels and self.settings.n_trees > 3 and (past := self.levels.effect(recent)):
+            effects += (past,)
         terms: tuple[Term, ...] = (*effects, *trees)
         names = {predicate.feature for term in terms for predicate in term.predicates()}
         return Ensemble(
-            intercept=self.start,
+            intercept=self.start + recent / POINTS_PER_LOG_ODDS,
             slope=1 / POINTS_PER_LOG_ODDS,
             derived=tuple(g.derived for g in self.groupings if g.derived and g.name in names),
             effects=effects,

@@ -9,21 +9,26 @@ from pilz.model.training.split import Role, SplitSpec
 
 @dataclass(frozen=True)
 class Fold:
-    """Fold 0 is the model itself. Each other one leaves out a share of the fit rows."""
+    """Fold 0 is the model itself. Each other one leaves out a share of the rows, or the future."""
 
     split: SplitSpec
     number: int
 
     def training(self, rows: Rows) -> Mask:
         """The rows that grow its trees."""
-        training: Mask = (rows.role == Role.FIT) & ~self.validation(rows)
+        if self.number and (forward := self.split.forward):
+            return forward.trains(self.number, forward.of(rows.values), rows.split_hash)
+        is_final = self.split.is_final(rows.values, len(rows))
+        training: Mask = (rows.role == Role.FIT) & is_final & ~self.validation(rows)
         return training
 
     def validation(self, rows: Rows) -> Mask:
         """The rows that stop and calibrate them."""
-        validation: Mask = rows.role == Role.VALIDATION
-        if self.number:
-            validation = (rows.role == Role.FIT) & (
-                self.split.fold_of(rows.split_hash) == self.number
-            )
-        return validation
+        split = self.split
+        inside: Mask = rows.role == Role.VALIDATION
+        if self.number and split.forward and split.group:
+            inside = rows.held_out_by(split) == self.number
+        elif self.number:
+            in_fold = split.fold_of(rows.values, rows.split_hash) == self.number
+            inside = (rows.role == Role.FIT) & in_fold
+        return inside & split.is_final(rows.values, len(rows))

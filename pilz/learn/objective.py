@@ -60,6 +60,10 @@ class LogLoss:
         _scale_odds(rows.target, 1 / factor, self.weight, against, gradient)
         _scale_odds(rows.other, factor, self.weight, against, gradient)
 
+    def moved(self, against: Floats, log_odds: Floats) -> Floats:
+        """The state after each row's log-odds have grown by an amount of its own."""
+        return against * np.exp(np.where(self.is_target, -log_odds, log_odds))
+
     def loss(self, against: Floats, rows: Sides) -> float:
         """Summed over these rows."""
         return sum(float((self.weight.take(s) * np.log1p(against.take(s))).sum()) for s in rows)

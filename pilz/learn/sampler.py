@@ -9,9 +9,11 @@ import polars as pl
 
 from pilz.learn.kernels import Index, Sides
 from pilz.model.base import Floats, Ints, Mask, Values
+from pilz.model.columns import Column, comparable
 from pilz.model.conditions import NodePath, path_holds
 from pilz.model.derived import Derived
 from pilz.model.feature_arrays import FeatureArrays
+from pilz.model.training.split import SplitSpec
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,19 @@ class Rows:
         every, kept = (np.bincount(self.label, self.weight * mask) for mask in (True, keep))
         scale = every / np.maximum(kept, 1e-300)
         return replace(self, weight=self.weight * scale[self.label]).where(keep)
+
+    def held_out_by(self, split: SplitSpec) -> Ints:
+        """Which predictor never saw each row; see `SplitSpec.held_out_by`."""
+        return split.held_out_by(self.values, self.role, self.split_hash)
+
+    def read_as(self, columns: Sequence[Column]) -> "Rows":
+        """With these columns as the model reads them, now that screening has settled how."""
+        changed = [
+            column for column in columns if column.decimals or column.is_yes_no or column.blank
+        ]
+        return replace(
+            self, values=self.values | {c.name: comparable(self.values[c.name], c) for c in changed}
+        )
 
     def values_at(self, positions: Index) -> Values:
         """The feature values of these rows."""
@@ -116,3 +131,29 @@ class Sampler(Protocol):
 
     def post_stratify(self, cells: Sequence[Region]) -> None:
         """Scale the weights so that each of these disjoint cells has its true row counts."""
+
+
+@dataclass(frozen=True)
+class FixedSample:
+    """A `Sampler` of rows that are already here, and that no engine adds to."""
+
+    rows: Rows
+    pooled = True
+
+    def fetch(self, target: int, node: Region, seed: int) -> Rows:
+        """The node's rows."""
+        return self.rows.where(node.holds(self.rows.values))
+
+    def is_thin(self, node: Sides) -> bool:
+        """Never, as there is no refill to ask for."""
+        return False
+
+    def refill(self, target: int, nodes: Sequence[Region]) -> None:
+        """There are no more rows."""
+
+    def wants_post_stratifying(self) -> bool:
+        """Never, as there is no engine to count."""
+        return False
+
+    def post_stratify(self, cells: Sequence[Region]) -> None:
+        """There is no engine to count."""

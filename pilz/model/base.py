@@ -1,5 +1,7 @@
 """What every part of a model has in common."""
 
+import re
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -34,3 +36,8 @@ def free_name(wanted: str, taken: set[str]) -> str:
         name = f"{wanted}_{attempt}"
     taken.add(name.lower())
     return name
+
+
+def words_of(name: str) -> str:
+    """A column's name as lower-case words."""
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().lower()

@@ -32,11 +32,18 @@ class Kind(StrEnum):
     DATE = "date"  # compared as days since 1970
     TIMESTAMP = "timestamp"  # compared as whole seconds since 1970
     INSTANT = "instant"  # a timestamp with a time zone; the same, in UTC
+    DURATION = "duration"  # compared as seconds
+    CLOCK = "clock"  # a time of day, compared as whole seconds since midnight
 
     @property
     def is_text(self) -> bool:
         """Whether values are compared as text."""
         return self in (Kind.TEXT, Kind.CODE)
+
+    @property
+    def ticks_a_day(self) -> int:
+        """How many of the units in which a point in time is compared make a day."""
+        return 1 if self is Kind.DATE else 86_400
 
     @property
     def is_time(self) -> bool:
@@ -117,6 +124,8 @@ _ACCEPTED = {
     Kind.DATE: (Kind.DATE, Kind.TIMESTAMP),
     Kind.TIMESTAMP: (Kind.TIMESTAMP, Kind.DATE),
     Kind.INSTANT: (Kind.INSTANT,),
+    Kind.DURATION: (Kind.DURATION,),
+    Kind.CLOCK: (Kind.CLOCK,),
 }
 _PLURALS = {
     Kind.NUMBER: "numbers",
@@ -126,6 +135,8 @@ _PLURALS = {
     Kind.DATE: "dates",
     Kind.TIMESTAMP: "timestamps without a time zone",
     Kind.INSTANT: "timestamps with a time zone",
+    Kind.DURATION: "intervals",
+    Kind.CLOCK: "times of day",
 }
 
 
@@ -137,7 +148,8 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
         return Kind.CODE if dtype.is_integer() else Kind.NUMBER
     if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         return Kind.TEXT
-    return {pl.Boolean: Kind.BOOLEAN, pl.Date: Kind.DATE}.get(type(dtype))
+    others = {pl.Boolean: Kind.BOOLEAN, pl.Date: Kind.DATE, pl.Duration: Kind.DURATION}
+    return {**others, pl.Time: Kind.CLOCK}.get(type(dtype))
 
 
 def comparable(series: pl.Series, column: Column) -> pl.Series:
@@ -171,7 +183,11 @@ def _comparable(series: pl.Series, column: Column) -> pl.Series:
         scale = 10.0**column.decimals
         # In NumPy, as Polars would multiply by the inverse instead of dividing.
         series = pl.Series(np.floor(series.cast(pl.Float64).to_numpy() * scale + 0.5) / scale)
-    if kind is Kind.DATE:
+    if kind is Kind.DURATION:
+        series = pl.Series(series.dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6)
+    elif kind is Kind.CLOCK:
+        series = series.to_physical() // 10**9
+    elif kind is Kind.DATE:
         series = series.cast(pl.Date).to_physical()
     elif kind.is_time:
         stamps = series.cast(pl.Datetime("us")) if found is Kind.DATE else series

@@ -19,6 +19,7 @@ from pilz.model.training.profile import Profile
 from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.model.training.sketch import Sketch
 from pilz.model.training.split import SplitSpec
+from pilz.model.training.timeline import SliceFigures
 from pilz.model.trees import Ensemble
 
 
@@ -68,6 +69,12 @@ class Training(Frozen):
     held_out: tuple[ScoreHistogram, ...]
     """Rows that only report. Without a holdout, the out-of-fold rows."""
     profile: Profile
+    periods: tuple[SliceFigures, ...] = ()
+    """The forward folds' figures, period by period."""
+    entities: tuple[SliceFigures, ...] = ()
+    """The same for known and for new entities."""
+    half_life: float | None = None
+    """How fast old rows faded for the last trees, in the timeline's units; None if they did not."""
     sketch: Sketch | None = None
     """Recognises the training rows in any source. A model from format 1 has none."""
 
@@ -138,6 +145,12 @@ class StoredModel(Frozen):
         predicted = pl.Series(self.target.classes).gather(by_class.argmax(axis=1))
         names = self.target.probability_columns
         return pl.DataFrame({"predicted": predicted} | dict(zip(names, by_class.T, strict=True)))
+
+    @property
+    def rarest(self) -> int:
+        """The place, among the ensembles, of the class with the fewest training rows."""
+        rows = [self.training.class_rows[label] for label in self.target.modelled]
+        return rows.index(min(rows))
 
     def log_odds_by_fold(self, values: Values, held_out_by: NDArray[np.int64]) -> Floats:
         """Each row's log-odds from the predictor that never saw it; see `SplitSpec.held_out_by`."""

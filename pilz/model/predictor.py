@@ -42,6 +42,19 @@ class Predictor(Frozen):
         """The predictor as if no test on any other column ever held."""
         return Predictor(ensembles=tuple(e.only_on(columns) for e in self.ensembles))
 
+    def for_later_rows(self, time: str | None) -> "Predictor":
+        """The predictor as it scores rows that are later than all of training's."""
+        return Predictor(ensembles=tuple(e.without({time}) for e in self.ensembles))
+
+    def timeless(self, time: str | None) -> "Predictor":
+        """The same, and also blind to the hour, the weekday, the day and the month."""
+        parts = [{f.name for f in e.derived if f.cycle_days} for e in self.ensembles]
+        return Predictor(
+            ensembles=tuple(
+                e.without({time, *p}) for e, p in zip(self.ensembles, parts, strict=True)
+            )
+        )
+
     def rescaled(self, calibration: Calibration) -> "Predictor":
         """The same trees, under one more calibration."""
         slope, shifts = calibration.slope, calibration.shifts

@@ -140,17 +140,21 @@ class Ensemble(Frozen):
 
     def only_on(self, columns: Set[str]) -> "Ensemble":
         """Without anything that it learned of other columns."""
-        if self.columns_read() <= columns:
+        others = self.columns_read() - columns
+        return self.without(others | {f.name for f in self.derived if others & set(f.sources)})
+
+    def without(self, features: Set[str | None]) -> "Ensemble":
+        """As if no predicate on these features ever held."""
+        used = {predicate.feature for term in self.terms for predicate in term.predicates()}
+        if used.isdisjoint(features):
             return self
-        derived = tuple(feature for feature in self.derived if set(feature.sources) <= columns)
-        features = {*columns, *(feature.name for feature in derived)}
-        dropped = sum(e.otherwise for e in self.effects if e.feature not in features)
+        dropped = sum(effect.otherwise for effect in self.effects if effect.feature in features)
         return Ensemble(
             intercept=round(self.intercept + self.slope * dropped, 6),
             slope=self.slope,
-            derived=derived,
-            effects=tuple(effect for effect in self.effects if effect.feature in features),
-            trees=tuple(tree.only_on(features) for tree in self.trees),
+            derived=tuple(feature for feature in self.derived if feature.name not in features),
+            effects=tuple(effect for effect in self.effects if effect.feature not in features),
+            trees=tuple(tree.only_on(used - features) for tree in self.trees),
         )
 
     def points(self, values: Values) -> Points:

@@ -92,6 +92,10 @@ class Words:
 def _shown(value: Level, kind: Kind) -> str:
     if isinstance(value, str):
         return value if re.fullmatch(r"[\w-]+", value) and value != "missing" else repr(value)
+    if kind in (Kind.DURATION, Kind.CLOCK):
+        return "-" * (value < 0) + str(timedelta(seconds=min(abs(value), 1e13))).removesuffix(
+            ", 0:00:00"
+        )
     if kind.is_time:
         return moment(value, kind) + " UTC" * (kind is Kind.INSTANT)
     return str(bool(value)).lower() if kind is Kind.BOOLEAN else repr(value).removesuffix(".0")

@@ -8,6 +8,7 @@ import altair as alt
 
 from pilz.evaluation.explanation import PairTable
 from pilz.evaluation.figures import ClassFigures
+from pilz.model.training.timeline import SliceFigures
 
 Spec = dict[str, Any]
 _INK, _ACCENT, _GREY = "#1f5f8b", "#c8452d", "#9aa3ab"
@@ -62,6 +63,21 @@ def calibration(classes: Sequence[ClassFigures]) -> Spec:
         points.mark_circle(size=45, opacity=1).encode(y=y),
     ]
     return _spec(alt.layer(_diagonal(x, y, ("predicted", "value"), top), *layers))
+
+
+def over_time(periods: Sequence[SliceFigures], measures: Mapping[str, str], form: str) -> Spec:
+    """A line for each of these figures, given with their titles, period by period."""
+    points = _chart(
+        {"start": period.name, "measure": title, "value": getattr(period, measure)}
+        for period in periods
+        for measure, title in measures.items()
+    )
+    lines = points.mark_line(point=True).encode(
+        x=alt.X("start:O", title="Period from", sort=None).axis(labelAngle=-35),
+        y=alt.Y("value:Q", title=None).axis(format=form),
+        color=alt.Color("measure:N", title=None).scale(range=[_INK, _ACCENT]).legend(orient="top"),
+    )
+    return _spec(lines, 300)
 
 
 def importances(shares: Mapping[str, float]) -> Spec:

@@ -28,6 +28,11 @@ def report_html(summary: Summary, evaluation: Evaluation, explanation: Explanati
         "importances": charts.importances(explanation.importances),
         **{f"pair-{at}": charts.heat_map(table) for at, table in enumerate(explanation.tables)},
     }
+    if evaluation.periods[1:]:
+        ranking = {"average_precision": "Average precision", "roc_auc": "ROC AUC"}
+        rates = {"base_rate": "True rate", "mean_probability": "Mean probability"}
+        specs["ranking-over-time"] = charts.over_time(evaluation.periods, ranking, ".2f")
+        specs["rate-over-time"] = charts.over_time(evaluation.periods, rates, ".2~%")
     has_costs = bool(point and point.outcome.cost is not None)
     if has_costs:
         specs["cost"] = charts.cost(classes, rows / measured, unit)

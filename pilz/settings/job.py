@@ -1,5 +1,6 @@
 """One job: what to learn from, and what to score."""
 
+import re
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,6 +12,16 @@ from pilz.settings.decision import Decision
 from pilz.settings.source import Output, PartialSource, Source
 from pilz.settings.train import Train
 
+_SECONDS = {
+    "minute": 60,
+    "hour": 3600,
+    "day": 86_400,
+    "week": 604_800,
+    "month": 2_629_800,
+    "year": 31_557_600,
+}
+_DELAY = re.compile(rf"\s*(\d{{1,9}}(?:\.\d+)?)\s*(?:({'|'.join(_SECONDS)})s?)?\s*", re.IGNORECASE)
+
 
 class Target(Section):
     """What to predict."""
@@ -19,6 +30,24 @@ class Target(Section):
     """The column to predict."""
     positive: bool | int | float | str | None = None
     """This value against all others. Left out: 1, true or yes, or else one class a value."""
+    delay: float | str | None = None
+    """How long after a row's time its label is final, such as `30 days`."""
+
+    @field_validator("delay")
+    @classmethod
+    def _duration(cls, delay: float | str | None) -> float | str | None:
+        if delay is not None and not _DELAY.fullmatch(str(delay)):
+            raise ValueError(
+                f"{delay!r} is no length of time. Write one such as 30 days or 6 hours"
+            )
+        return delay
+
+    @property
+    def delay_parts(self) -> tuple[float, float | None]:
+        """The delay's number, and its unit in seconds if it has one."""
+        found = _DELAY.fullmatch(str(self.delay or 0))
+        assert found
+        return float(found[1]), _SECONDS.get((found[2] or "").lower())
 
 
 class Features(Section):
@@ -42,9 +71,9 @@ class Holdout(Section):
     """Which rows are kept from training, to measure the model on."""
 
     fraction: float | None = Field(default=None, gt=0, le=0.9)
-    """Share of the rows that only report. Left out, a small table is cross-fitted instead."""
-    time: str | None = None
-    """Hold out the latest rows by this column."""
+    """Share of the rows that only report or, with a time, of the latest rows that folds test on."""
+    time: Literal[False] | str | None = None
+    """The rows' time: a column or SQL. Left out, Pilz finds it. false: there is none."""
     group: str | None = None
     """Keep the rows that share this column's value on one side."""
 

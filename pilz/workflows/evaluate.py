@@ -1,8 +1,11 @@
 """`pilz evaluate`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
+
+import numpy as np
 
 from pilz.codegen.flagging import costs_of
 from pilz.darkwing.aggregates.checks import check_costs, count_rows
@@ -18,6 +21,7 @@ from pilz.errors import DataError, JobError
 from pilz.evaluation.counts import Counts
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.evaluation.figures import Evaluation, Measured, evaluation_of, kept_basis, training_basis
+from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
@@ -65,23 +69,33 @@ def evaluated(
 def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
     source, is_picked = run.job.evaluation_source, run.job.evaluate.source is not None
     with run.connect(source) as engine:
-        table = labelled_table(engine, model, source, "evaluate.source" if is_picked else "source")
-        counts, sample = counted(run, model, table, source, by)
-    if sample.is_new.all():
-        return Measured("rows that the model never saw", counts, by)
-    if sample.is_new.any():
-        return Measured(f"new rows and {training_basis(model)}", counts, by)
+        section = "evaluate.source" if is_picked else "source"
+        table = labelled_table(engine, model, source, section, run.job.holdout.time)
+        counts, sample, timed = counted(run, model, table, source, by)
+    is_new = sample.is_new[sample.usable]
+    if is_new.all():
+        return Measured("rows that the model never saw", counts, by, timed)
+    if is_new.any():
+        return Measured(f"new rows and {training_basis(model)}", counts, by, timed)
     if is_picked or not (model.tuning and model.target.is_binary):
-        return Measured(training_basis(model), counts, by)
-    sizes, rates = model.training.class_rows, model.target.base_rates
-    other, target = (rate * sum(sizes) / size for rate, size in zip(rates, sizes, strict=True))
-    basis = f"{training_basis(model)}, weighted to the tuned base rate"
-    return Measured(basis, replace(counts, class_weights=(other, target)), by)
+        return Measured(training_basis(model), counts, by, timed)
+    sizes: Sequence[float] = model.training.class_rows
+    if model.training.split.forward:  # whose rows are the latest, at a rate of their own
+        sizes = (
+            np.bincount(sample.rows.label, sample.rows.weight * sample.usable, 2).clip(1).tolist()
+        )
+    other, target = (
+        r * sum(sizes) / size for r, size in zip(model.target.base_rates, sizes, strict=True)
+    )
+    basis, weights = f"{training_basis(model)}, weighted to the tuned base rate", (other, target)
+    return Measured(
+        basis, replace(counts, class_weights=weights), by, timed and timed.at_class_weights(weights)
+    )
 
 
 def counted(
     run: Run, model: StoredModel, table: LabelledTable, source: Source, by: str | None = None
-) -> tuple[Counts, OutOfSample]:
+) -> tuple[Counts, OutOfSample, TimedRows | None]:
     """The rows that the model never saw, counted by probability, and the sample that told them."""
     engine, decision = table.engine, run.job.decision
     values = costs_of(decision, user_sql_of(source, engine.dialect))
@@ -96,15 +110,23 @@ def counted(
     sample.refuse_if_none()
     rows, held_out_by = sample.rows.where(sample.usable), sample.held_out_by[sample.usable]
     is_tuned_on = was_tuned_on(model, rows)
-    is_held_out = sample.by_split and not (sample.is_new.any() or model.folds)
-    if (rows.weight > 1).any() and (sample.is_new.all() or is_held_out) and not is_tuned_on:
+    timeline = model.training.split.timeline
+    timeline = timeline if timeline and timeline.time.name in rows.values else None
+    is_held_out = sample.by_split and not (sample.is_new.any() or model.folds or sample.unsettled)
+    is_whole = is_held_out or (sample.is_new.all() and sample.usable.all())
+    counts, timed = None, None
+    if (rows.weight > 1).any() and is_whole and not is_tuned_on:
         role = Role.HOLDOUT if is_held_out else None
-        return count_in_engine(table, model.predictor, role, costs, by and segment), sample
+        counts = count_in_engine(table, model.predictor, role, costs, by and segment)
+        if not timeline:
+            return counts, sample, None
     log_odds = model.log_odds_by_fold(rows.values, held_out_by)
     if is_tuned_on:
         log_odds = cross_calibrated(model, rows, log_odds)
+    if timeline:
+        timed = TimedRows.of(timeline, rows, log_odds, costs)
     predicted = probabilities(log_odds)[:, model.target.modelled]
-    return count_in_memory(rows, predicted, costs, by and segment), sample
+    return counts or count_in_memory(rows, predicted, costs, by and segment), sample, timed
 
 
 def batch_rows(run: Run) -> int | None:

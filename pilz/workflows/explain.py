@@ -55,7 +55,7 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
     run.progress("Finding rules")
     ensembles = dict(zip(model.target.modelled, model.predictor.ensembles, strict=True))
     with run.connect(run.job.source) as engine:
-        table = labelled_table(engine, model, run.job.source, "source")
+        table = labelled_table(engine, model, run.job.source, "source", run.job.holdout.time)
         sample = sampled(
             table, model, _SAMPLE_ROWS, is_training=run.is_training_source(run.job.source)
         )

@@ -97,9 +97,10 @@ def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
     job = run.job
     run.progress("Looking at the source")
     source = open_source(job, engine, rarer_is_positive=True)
-    sampling = Train(pool_rows=_SAMPLE_ROWS, refills=0)
-    sample = draw_sample(source, planned_split(source, job, 0), sampling)
-    screened = screened_columns(source, sample.columns, sample.pool.rows, job)
+    quick = job.model_copy(update={"train": Train(pool_rows=_SAMPLE_ROWS, refills=0)})
+    sample = draw_sample(source, planned_split(source, quick), quick)
+    screened = screened_columns(source, sample.split, sample.columns, sample.pool.rows, job)
+    timeline = sample.split.timeline
     relation, label_counts, left_out = source.relation, source.label_counts, screened.left_out
     names = [part.name for part in source.key] or _found_key(source, sample, left_out)
     findings = Findings(
@@ -112,7 +113,12 @@ def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
         },
         left_out={name: str(reason) for name, reason in left_out.items() if name not in names},
         likely_leaks=screened.leaks,
-        dates=[field.name for field in relation.fields if field.kind and field.kind.is_time],
+        dates=[
+            field.name
+            for field in relation.fields
+            if field.kind and field.kind.is_time and not source.is_time_sql
+        ],
+        time=timeline.time.name if timeline and not timeline.is_sql else None,
         needs_password=without_secret(job.source.url) != job.source.url,
     )
     return job, findings
@@ -123,7 +129,7 @@ def _found_key(
 ) -> list[str]:
     """An id that never repeats, or else an entity and the period of its snapshots."""
     keys = [[name] for name, why in left_out.items() if isinstance(why, Reason) and why.is_id][:3]
-    together = sample.table.split.together
+    together = sample.split.together
     if len(together) == 1 and (period := period_of(together[0], sample.columns, sample.pool.rows)):
         keys.append([together[0].name, period.name])
     return next((key for key in keys if is_key(source.engine, source.relation, key)), [])

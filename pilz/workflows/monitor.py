@@ -1,7 +1,9 @@
 """`pilz monitor`."""
 
 import json
-from datetime import date
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, date, datetime
 from typing import Unpack
 
 from pilz.codegen.flagging import costs_of
@@ -13,18 +15,27 @@ from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sample
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
 from pilz.darkwing.sources.labels import classes_of, count_labels, has_labels
 from pilz.darkwing.sources.schema_matching import adapted
+from pilz.darkwing.sources.stated_time import time_span
 from pilz.darkwing.stores.base import Store
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import DataError, JobError, listing
 from pilz.evaluation.counts import Counts
-from pilz.evaluation.monitoring.drift import Shift, probability_histogram
+from pilz.evaluation.monitoring.drift import (
+    Shift,
+    as_probabilities,
+    log_odds_histogram,
+    probability_histogram,
+)
 from pilz.evaluation.monitoring.findings import Monitoring, label_checks, shifts
 from pilz.model.model import StoredModel
+from pilz.model.training.profile import Distribution
 from pilz.settings.source import Source
 from pilz.workflows.evaluate import counted
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
+
+_MANY_TREES = 20
 
 
 def monitor(
@@ -60,39 +71,95 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     job, source, section = run.job, run.job.scoring_source, run.job.scoring_section
     run.progress("Counting features")
     relation = adapted(engine, relation, model.inputs, section)
-    scores = log_odds_bins(engine, relation.select, model)
+    then = model.training.profile.log_odds or tuple(
+        map(log_odds_histogram, model.training.held_out)
+    )
+    scores = log_odds_bins(engine, relation.select, model.inputs, model.predictor, then)
     if not (rows := sum(scores[0])):
         raise DataError(f"{section} has no rows to compare with training. Check it and `where`.")
     counts = None
     if has_labels(engine, relation, model.target.column):
         run.progress("Scoring labelled rows")
         try:
-            counts, _ = counted(run, model, labelled_table(engine, model, source, section), source)
+            table = labelled_table(engine, model, source, section, job.holdout.time)
+            counts = counted(run, model, table, source)[0]
         except UnknownRowsError:  # rows that it may have trained on prove nothing
             counts = None
-    binned = zip(model.training.profile.log_odds, scores, strict=True)
-    shifted = shifts(model, job, dict(zip(model.target.probability_columns, binned, strict=True)))
+    shifted = _score_shifts(run, model, then, scores)
+    if any(shift.alert for shift in shifted) and not _is_alarming(run, engine, model, relation):
+        shifted = [replace(shift, alert=None) for shift in shifted]
     return _findings(
         run, model, rows, feature_bins(engine, relation.select, model), shifted, counts
     )
+
+
+def _score_shifts(
+    run: Run,
+    model: StoredModel,
+    then: Sequence[Distribution],
+    now: Sequence[Sequence[int]],
+    *,
+    alerting: bool = True,
+) -> list[Shift]:
+    binned = zip(model.target.probability_columns, zip(then, now, strict=True), strict=True)
+    return shifts(model, run.job, dict(binned), alerting=alerting)
+
+
+def _is_alarming(run: Run, engine: Engine, model: StoredModel, relation: Relation) -> bool:
+    """Whether scores that differ from training's do so for more than the batch's place in time.
+
+    One Sunday's rows rightly score unlike a whole week's, and last spring's unlike today's.
+    """
+    profile, timeline = model.training.profile, model.training.split.timeline
+    if not profile.log_odds:  # then other predictors' scores stood in for the model's
+        return model.target.is_binary and model.training.trees > _MANY_TREES
+    if not profile.timeless:
+        return True
+    time = timeline.time.name if timeline else None
+    timeless = model.predictor.timeless(time)
+    now = log_odds_bins(engine, relation.select, model.inputs, timeless, profile.timeless)
+    if any(shift.alert for shift in _score_shifts(run, model, profile.timeless, now)):
+        return True
+    derived = [feature for ensemble in model.predictor.ensembles for feature in ensemble.derived]
+    for column in (column for column in model.inputs if column.kind.is_time):
+        cycle = max((f.cycle_days for f in derived if column.name in f.sources), default=0)
+        first, last = time_span(engine, relation, column) or (0, 0)
+        is_past = timeline and column.name == time and first <= timeline.final
+        if is_past or last - first < (cycle - 1) * column.kind.ticks_a_day:
+            return False
+    return True
 
 
 def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Monitoring:
     """By the model that scored it, and as its rows were then."""
     if (scores := store.batch(entry.as_of)) is None or not entry.rows:
         raise DataError(f"{store.name} holds no rows of the batch {entry.as_of}.")
-    then = [probability_histogram(histogram) for histogram in model.training.held_out]
+    profile, training = model.training.profile, model.training
+    is_own = bool(profile.log_odds) and model.target.is_binary and bool(training.split.forward)
+    then = (
+        [as_probabilities(each) for each in profile.log_odds]
+        if is_own
+        else [probability_histogram(each) for each in training.held_out]
+    )
     now = probability_bins(store.writer, scores, model, then)
     if not sum(now[0]):
         raise DataError(f"{store.name} no longer holds the batch {entry.as_of}.")
-    # Stored scores include the dates' effect, and other predictors made the out-of-fold ones.
-    comparable = (
-        not any(column.kind.is_time for column in model.inputs) and model.training.trees > 20
-    )
-    binned = dict(zip(model.target.probability_columns, zip(then, now, strict=True), strict=True))
-    shifted = shifts(model, run.job, binned, alerting=comparable)
-    counts = _arrived_labels(run, store, model, scores)
+    # One day's scores follow its calendar, and other predictors made the out-of-fold ones.
+    is_like = is_own or (training.trees > _MANY_TREES and not training.split.forward)
+    comparable = bool(profile.log_odds) and not profile.timeless and is_like
+    shifted = _score_shifts(run, model, then, now, alerting=comparable)
+    counts = _arrived_labels(run, store, model, scores) if _is_settled(model, entry.as_of) else None
     return _findings(run, model, entry.rows, json.loads(entry.bins or "{}"), shifted, counts)
+
+
+def _is_settled(model: StoredModel, as_of: date | None) -> bool:
+    """Whether a batch is old enough for all its labels to have arrived."""
+    timeline = model.training.split.timeline
+    if not (timeline and timeline.time.kind.is_time and timeline.delay and as_of):
+        return True
+    return (
+        datetime.now(UTC).date() - as_of
+    ).days * timeline.time.kind.ticks_a_day >= timeline.delay
 
 
 def _arrived_labels(run: Run, store: Store, model: StoredModel, scores: Select) -> Counts | None:
@@ -132,7 +199,7 @@ def _if_trained_on(
     """A stored score of a training row would flatter the model, so such a batch is scored anew."""
     in_batch = has_key_in(engine, scores, run.job.scoring_source.key)
     try:
-        table = labelled_table(engine, model, source, section, among=in_batch)
+        table = labelled_table(engine, model, source, section, run.job.holdout.time, in_batch)
     except DataError:  # labels alone, or none for this batch
         return None
     return counted(run, model, table, source)[0] if sampled(table, model).has_copies else None

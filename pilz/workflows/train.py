@@ -1,6 +1,5 @@
 """`pilz train`."""
 
-import secrets
 import warnings
 from contextlib import nullcontext, suppress
 from typing import Unpack
@@ -14,7 +13,7 @@ from pilz.workflows.model import Model
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.challenger import challenge
-from pilz.workflows.training.fitting import fit_model
+from pilz.workflows.training.fitting import fit_model, needed_columns
 from pilz.workflows.training.sample import draw_sample, open_source, planned_split, screened_columns
 from pilz.workflows.training.tuning import shifted
 
@@ -45,18 +44,17 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         job = run.job
         run.progress("Counting labels")
         source = open_source(job, engine)
-        seed = secrets.randbelow(2**31) if job.train.seed is None else job.train.seed
         run.progress("Sampling")
-        sample = draw_sample(source, planned_split(source, job, seed), job.train)
+        sample = draw_sample(source, planned_split(source, job), job)
+        split, pool = sample.split, sample.pool
         screened = screened_columns(
-            source, sample.columns, sample.pool.rows, job, keep_leaks=keep_leaks
+            source, split, sample.columns, pool.rows, job, keep_leaks=keep_leaks
         )
-        model = fit_model(source, sample, screened, job.train, run.progress)
+        pool.keep_columns(columns := needed_columns(source, split, screened))
+        model = fit_model(source, split, pool, screened, job.train, run.progress)
         if champion:
             run.progress("Comparing with the current model")
-            comparison = challenge(
-                champion, model, sample.table.with_columns((*screened.usable, *source.key))
-            )
+            comparison = challenge(champion, model, sample.table.with_columns(columns))
     if current and comparison and not comparison.replaced:
         model = current
     elif path:

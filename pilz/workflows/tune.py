@@ -59,7 +59,8 @@ def _refitted(run: Run, model: StoredModel) -> StoredModel:
         )
     run.progress("Sampling")
     with run.connect(source) as engine:
-        sample = sampled(labelled_table(engine, model, source, "evaluate.source"), model, _ROWS)
+        table = labelled_table(engine, model, source, "evaluate.source", run.job.holdout.time)
+        sample = sampled(table, model, _ROWS)
     sample.refuse_if_none()
     rows = sample.rows.where(sample.usable)
     if (rarer := np.sort(np.bincount(rows.label, minlength=2))[-2]) < _FEWEST_ROWS:

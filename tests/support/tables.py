@@ -104,3 +104,26 @@ def awkward(rows=6000, seed=0):
     return pl.DataFrame(
         {"id": np.arange(rows), **{k: v for k, (v, _) in picked.items()}, "order": label}
     )
+
+
+NEW_YEAR = datetime(2024, 1, 1)
+
+
+def payments(rate, rows=24_000, seed=0):
+    """A year to train on and the next quarter, where `rate` is an expression over the columns.
+
+    `day` counts from 0, and `rate` is each row's true probability. Neither is in the year's rows.
+    """
+    rng = np.random.default_rng(seed)
+    seconds = np.sort(rng.integers(0, 456 * 86_400, rows))
+    at = pl.lit(NEW_YEAR) + pl.duration(seconds=pl.Series(seconds))
+    frame = pl.select(
+        id=pl.int_range(rows),
+        at=at,
+        opened=at - pl.duration(seconds=pl.Series(rng.exponential(120 * 86_400, rows).astype(int))),
+        amount=pl.Series(rng.normal(size=rows).round(2)),
+        shop=pl.Series(rng.choice([*"abcdef"], rows)),
+        day=pl.Series(seconds // 86_400),
+    ).with_columns(rate=rate)
+    frame = frame.with_columns(fraud=pl.Series(rng.random(rows)) < pl.col("rate"))
+    return frame.filter(pl.col("day") < 365).drop("day", "rate"), frame.filter(pl.col("day") >= 365)

@@ -67,20 +67,23 @@ def test_the_other_commands_work_on_a_time_and_group_holdout(everywhere):
     )
     costs = {"cost": {"false_positive": 20, "false_negative": "2 * price"}}
     everywhere.write(
-        frame, holdout={"time": "day", "group": "shop"}, decision=costs, train={"n_trees": 4}
+        frame,
+        holdout={"time": "day", "group": "shop", "fraction": 0.2},
+        decision=costs,
+        train={"n_trees": 4},
     )
     model = pilz.train(everywhere.job)
     assert (
         pilz.evaluate(everywhere.job).classes[0].metrics.rows
         == model.summary.classes["1"].rows
-        == 800
-    )
+        == 770
+    )  # the latest 800, but for the 30 whose shop their fold knew
     everywhere.warehouse.load("copied", frame)
     assert (
-        pilz.evaluate(everywhere.job, on=everywhere.table("copied")).classes[0].metrics.rows == 800
+        pilz.evaluate(everywhere.job, on=everywhere.table("copied")).classes[0].metrics.rows == 770
     )
     assert pilz.explain(everywhere.job).rules[0].lift > 1.5
-    assert pilz.monitor(everywhere.job).labelled_rows == 800
+    assert pilz.monitor(everywhere.job).labelled_rows == 770
     assert not pilz.train(everywhere.job, if_better=True).comparison.replaced
 
 

@@ -19,7 +19,7 @@ def test_the_job_trains_and_scores_as_it_stands(tmp_path, name):
         tmp_path / name, "churned", out=tmp_path / "jobs/data.yaml", overrides=["train.n_trees=2"]
     ).path
     assert load_job(job).source.key == ("id",) and load_job(job).target.positive == "${gone}: #1"
-    assert "# holdout:\n#   time:" in job.read_text() and f"url: ../{name}" in job.read_text()
+    assert load_job(job).holdout.time == "day\n: x" and f"url: ../{name}" in job.read_text()
     assert pilz.train(job).summary.trees <= 2 and pilz.score(job).totals.rows == 400
 
 

@@ -119,14 +119,14 @@ def test_no_group_is_on_both_sides(project):
     assert by_group.rows % 20 == 0 and by_group.roc_auc < 0.6 < 0.8 < by_row.roc_auc
 
 
-def test_a_time_holdout_is_the_latest_rows(project):
-    frame = tables.customers(2000).with_columns(
-        week=pl.col("id") // 100, churned=pl.col("churned") * (pl.col("id") < 1500)
-    )
-    held = pilz.train(
+def test_a_fraction_with_a_time_is_the_latest_rows_that_folds_test_on(project):
+    frame = tables.customers(2000).with_columns(week=pl.col("id") // 100)
+    summary = pilz.train(
         project.write(frame, holdout={"time": "week", "fraction": 0.25}).job
-    ).summary.classes["1"]
-    assert (held.rows, held.positives, held.roc_auc) == (500, 0, None)
+    ).summary
+    held = summary.classes["1"]
+    assert (held.rows, held.positives) == (500, frame.tail(500)["churned"].sum())
+    assert summary.rows == 2000 and summary.time.periods[0].name == "15"
 
 
 def test_if_better_keeps_the_winner_and_every_model_can_be_recalled(project):

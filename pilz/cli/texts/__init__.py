@@ -10,6 +10,7 @@ TEXTS: dict[str, Callable[[Any], Iterator[str]]] = {
     "train": learning.trained,
     "tune": learning.tuned,
     "evaluate": judging.evaluation,
+    "backtest": judging.backtest,
     "explain": judging.explanation,
     "report": lambda report: iter([f"Wrote the report on model {report.model_id}: {report.path}"]),
     "score": operations.scored,

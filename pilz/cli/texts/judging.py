@@ -1,10 +1,11 @@
-"""What `evaluate` and `explain` print."""
+"""What `evaluate`, `backtest` and `explain` print."""
 
 from collections.abc import Iterator, Sequence
 
 from pilz.cli.output import figure, table
-from pilz.cli.texts.learning import metrics
+from pilz.cli.texts.learning import SLICE_HEAD, metrics, slice_cells, slices
 from pilz.evaluation import sentences
+from pilz.evaluation.backtest import Backtest, Staleness
 from pilz.evaluation.curves import CurvePoint
 from pilz.evaluation.decision.operating_point import Outcome
 from pilz.evaluation.explanation import Explanation, TreeLine
@@ -23,6 +24,8 @@ def evaluation(result: Evaluation) -> Iterator[str]:
         yield from ("", sentences.headline(point), *sentences.particulars(point))
         yield from _confusion(point.outcome)
     yield from (f"Warning: {line}" for line in sentences.cautions(result))
+    if result.periods[1:]:
+        yield from ("", "Over time:", *slices("From", result.periods))
     if result.is_binary:
         yield from _curves(result.classes[0])
     if result.confusion:
@@ -85,7 +88,7 @@ def _at_recalls(curve: Sequence[CurvePoint]) -> list[CurvePoint]:
 
 
 def _segments(result: Evaluation) -> list[list[str]]:
-    rows = [["", "Rows", "Base rate", "Mean probability", "Average precision", "ROC AUC"]]
+    rows = [["", *SLICE_HEAD]]
     rows[0] += ["Flagged", "Precision", "Recall"] if result.operating_point else []
     for segment in result.segments:
         for name, m in segment.classes.items():
@@ -100,6 +103,50 @@ def _segments(result: Evaluation) -> list[list[str]]:
                 ]
             rows.append(row)
     return rows
+
+
+def backtest(result: Backtest) -> Iterator[str]:
+    """Each period under the model of its start, and what older models lose."""
+    yield f"Where {result.target} is {result.positive}, by a model trained at each period's start:"
+    has_decision = any(period.flagged is not None for period in result.periods)
+    has_saving = any(period.saving is not None for period in result.periods)
+    head = ["From", *SLICE_HEAD, *["Flagged", "Precision"] * has_decision, *["Saving"] * has_saving]
+    lines = [
+        [
+            period.figures.name,
+            *slice_cells(period.figures),
+            "-" if period.flagged is None else f"{period.flagged:,}",
+            percent(period.precision),
+            "-" if period.saving is None else money(period.saving),
+        ][: len(head)]
+        for period in result.periods
+    ]
+    yield from table([head, *lines])
+    yield from (f"{p.figures.name}: {p.no_decision}" for p in result.periods if p.no_decision)
+    if result.staleness:
+        head = ["Periods old", "Compared", "Average precision", "ROC AUC", "Saving"]
+        changes = [
+            [str(age.periods_old), str(age.compared), *_changes(age)][: 4 + has_saving]
+            for age in result.staleness
+        ]
+        yield from (
+            "",
+            "A model that was not retrained, against the fresh one on the same periods:",
+        )
+        yield from table([head[: 4 + has_saving], *changes], text_columns=0)
+    if each := result.per_period:
+        precision, auc, saving = _changes(each)
+        yield (
+            f"Each period without retraining changes average precision by {precision} and ROC AUC "
+            f"by {auc}" + (f", and the saving by {saving}." if has_saving else ".")
+        )
+
+
+def _changes(age: Staleness) -> list[str]:
+    shown = zip(
+        (age.average_precision, age.roc_auc, age.saving), ("+.4f", "+.4f", "+,.0f"), strict=True
+    )
+    return ["-" if change is None else format(change, form) for change, form in shown]
 
 
 def explanation(result: Explanation) -> Iterator[str]:

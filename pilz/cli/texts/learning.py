@@ -11,9 +11,12 @@ from pilz.evaluation.metrics import Metrics
 from pilz.evaluation.sentences import percent
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
+    from pilz.evaluation.summary import TimeSummary
+    from pilz.model.training.timeline import SliceFigures
     from pilz.workflows.init import Initialised
     from pilz.workflows.model import Model
 
+SLICE_HEAD = ("Rows", "Base rate", "Mean probability", "Average precision", "ROC AUC")
 _TOP_FEATURES = 6
 
 
@@ -29,11 +32,10 @@ def initialised(result: Initialised) -> Iterator[str]:
     if found.key:
         yield f"Key: {', '.join(found.key)}."
     yield from _remarks(found.unlabelled, found.left_out, found.likely_leaks)
-    if found.dates:
-        yield (
-            "The table has dates. To measure on its latest rows, set holdout.time: "
-            f"{found.dates[0]}."
-        )
+    if found.time:
+        yield f"The rows' time is {found.time}."
+    elif found.dates:
+        yield "No date looks like the rows' time. If one is, name it in holdout.time."
     if found.needs_password:
         yield "The password is not in the file. Set PGPASSWORD, or SPARK_TOKEN."
     yield f"Next: pilz train {shlex.quote(str(result.path))}"
@@ -58,7 +60,9 @@ def trained(model: Model) -> Iterator[str]:
         f"{summary.rows:,} rows ({model.scans:,} scans, {model.rows_fetched:,} rows fetched)."
     )
     yield from _remarks(summary.unlabelled, summary.left_out, summary.likely_leaks)
-    if summary.together:
+    if summary.time:
+        yield from _time(summary.time)
+    if summary.together and not (summary.time and summary.time.forward_folds):
         alike = f"share {summary.together[0]}" if len(summary.together) == 1 else "are copies"
         yield f"Rows that {alike} were kept on one side, so that none vouches for another."
     if tuning := model.stored.tuning:
@@ -89,7 +93,41 @@ def _measured(model: Model) -> Iterator[str]:
     yield ""
     yield f"Measured on {summary.basis}:"
     yield from metrics(summary.target, summary.classes, summary.log_loss)
+    if (time := summary.time) and time.periods:
+        yield from ("", *slices("From", time.periods))
+        if len(time.entities) > 1:
+            yield from ("", *slices(summary.together[0], time.entities))
+        yield "These are the folds' figures. The model itself then learned from all the rows."
     yield ""
+
+
+def _time(time: TimeSummary) -> Iterator[str]:
+    yield f"The rows' time is {time.column}, from {time.first} to {time.final}."
+    if time.is_delay_guessed:
+        yield (
+            f"Left out the last {time.delay}, where target rows die away as if their labels had "
+            "not arrived. Set target.delay to how long labels take, or to 0 if the fall is real."
+        )
+    elif time.delay:
+        yield f"Labels take {time.delay}, so any row more recent than that was left out."
+    if not time.forward_folds:
+        yield (
+            "There are too few periods or target rows to validate forward, so the folds are "
+            "shuffled, and later rows may do worse than the figures say."
+        )
+    if time.half_life:
+        yield f"The pattern drifts, so the last trees halve a row's weight every {time.half_life}."
+
+
+def slices(title: str, figures: Iterable[SliceFigures]) -> Iterator[str]:
+    """A table with a line for each part of the measured rows."""
+    return table([[title, *SLICE_HEAD], *([part.name, *slice_cells(part)] for part in figures)])
+
+
+def slice_cells(part: SliceFigures) -> list[str]:
+    """The cells under `SLICE_HEAD`."""
+    rates = map(percent, (part.base_rate, part.mean_probability))
+    return [f"{part.rows:,}", *rates, figure(part.average_precision, 3), figure(part.roc_auc, 3)]
 
 
 def metrics(target: str, classes: Mapping[str, Metrics], log_loss: float) -> Iterator[str]:

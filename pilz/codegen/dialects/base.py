@@ -12,6 +12,9 @@ END_OF_TEXT = "|"
 """Put after text on engines whose `=` ignores trailing spaces under every collation."""
 
 
+EPOCH = "1970-01-01 00:00:00"
+
+
 @dataclass(frozen=True)
 class Limits:
     """With the engine's default settings. None: no limit that a model could reach."""
@@ -95,6 +98,31 @@ class Dialect:
     def moment(self, iso: str, kind: Kind) -> Sql:
         """What `time` is compared with; an instant is given in UTC."""
         return self.time(nodes.text(f"{iso}+00:00" if kind is Kind.INSTANT else iso), kind)
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        """A result of `time` without a zone. An instant is taken in UTC."""
+        at_utc = exp.AtTimeZone(this=value, zone=nodes.text("UTC"))
+        return exp.Paren(this=at_utc) if kind is Kind.INSTANT else value
+
+    def date_part(self, part: str, clock: Sql) -> Sql:
+        """The MONTH, DAY, HOUR, MINUTE or SECOND of a result of `clock`, or of a time of day."""
+        return exp.Extract(this=exp.var(part), expression=clock)
+
+    def seconds(self, value: Sql, kind: Kind) -> Sql:
+        """A result of `time` as whole seconds since 1970."""
+        return exp.Floor(this=self.date_part("EPOCH", self.clock(value, kind)))
+
+    def duration(self, column: Sql) -> Sql:
+        """An interval in seconds. An engine that has no such type is expected to hold those."""
+        return cast(self.date_part("EPOCH", column), "DOUBLE")
+
+    def time_of_day(self, column: Sql) -> Sql:
+        """In whole seconds since midnight."""
+        hour, minute, second = (
+            self.date_part(p, column.copy()) for p in ("HOUR", "MINUTE", "SECOND")
+        )
+        terms = [nodes.times(hour, 3600), nodes.times(minute, 60), exp.Floor(this=second)]
+        return cast(nodes.total(terms), "DOUBLE")
 
     def position(self) -> Sql:
         """Rises along the rows as the engine reads them."""

@@ -1,7 +1,11 @@
 """SQL for BigQuery, written from its documentation and not executed by the tests."""
 
-from pilz.codegen.dialects.base import Limits, WithIsNan
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.dialects.base import EPOCH, Limits, WithIsNan
 from pilz.codegen.nodes import Sql, call, cast, text
+from pilz.model.columns import Kind
 
 
 class BigQuery(WithIsNan):
@@ -13,3 +17,15 @@ class BigQuery(WithIsNan):
 
     def exact_text(self, column: Sql) -> Sql:
         return call("COLLATE", cast(column, "TEXT"), text(""))
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        return call("DATETIME", value, text("UTC")) if kind is Kind.INSTANT else value
+
+    def seconds(self, value: Sql, kind: Kind) -> Sql:
+        instant = value if kind is Kind.INSTANT else call("TIMESTAMP", value, text("UTC"))
+        return call("UNIX_SECONDS", instant)
+
+    def duration(self, column: Sql) -> Sql:
+        end = nodes.apply(exp.Add, self.moment(EPOCH, Kind.TIMESTAMP), column)
+        micros = call("UNIX_MICROS", call("TIMESTAMP", end, text("UTC")))
+        return nodes.divided(micros, nodes.double(1e6))

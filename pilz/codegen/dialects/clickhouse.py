@@ -4,6 +4,7 @@ import re
 
 from sqlglot import exp
 
+from pilz.codegen import nodes
 from pilz.codegen.dialects.base import Dialect, Limits
 from pilz.codegen.nodes import Sql, call, text, whole
 from pilz.model.columns import Kind
@@ -42,3 +43,18 @@ class ClickHouse(Dialect):
 
     def moment(self, iso: str, kind: Kind) -> Sql:
         return self.time(text(iso), kind if kind is Kind.DATE else Kind.INSTANT)
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        return value
+
+    def seconds(self, value: Sql, kind: Kind) -> Sql:
+        if kind is Kind.DATE:
+            return nodes.times(call("toInt32", value), 86_400)
+        micros = call("toUnixTimestamp64Micro", value)
+        return exp.Floor(this=nodes.divided(micros, nodes.double(1e6)))
+
+    def time_of_day(self, column: Sql) -> Sql:
+        return exp.Floor(this=call("toFloat64", column))
+
+    def duration(self, column: Sql) -> Sql:
+        return self.number(column)

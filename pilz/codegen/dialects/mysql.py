@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from sqlglot import exp
 
-from pilz.codegen.dialects.base import Dialect, Limits
+from pilz.codegen import nodes
+from pilz.codegen.dialects.base import EPOCH, Dialect, Limits
 from pilz.codegen.nodes import Sql, call, cast, text, whole
 from pilz.model.columns import Kind
 
@@ -41,3 +42,17 @@ class MySQL(Dialect):
         if kind is Kind.INSTANT:
             return whole(int(datetime.fromisoformat(iso).replace(tzinfo=UTC).timestamp()))
         return super().moment(iso, kind)
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        if kind is not Kind.INSTANT:
+            return value
+        epoch = self.moment(EPOCH, Kind.TIMESTAMP)
+        return call("TIMESTAMPADD", exp.var("SECOND"), exp.Floor(this=value), epoch)
+
+    def seconds(self, value: Sql, kind: Kind) -> Sql:
+        if kind is Kind.INSTANT:
+            return exp.Floor(this=value)
+        return nodes.apply(exp.Sub, call("TO_SECONDS", value), call("TO_SECONDS", text(EPOCH)))
+
+    def duration(self, column: Sql) -> Sql:
+        return cast(call("TIME_TO_SEC", column), "DOUBLE")

@@ -2,9 +2,12 @@
 
 import re
 
+from sqlglot import exp
+
 from pilz.codegen import nodes
 from pilz.codegen.dialects.base import Dialect, Limits
 from pilz.codegen.nodes import Sql, call, cast, text
+from pilz.model.columns import Kind
 
 
 class Snowflake(Dialect):
@@ -25,3 +28,14 @@ class Snowflake(Dialect):
 
     def exact_text(self, column: Sql) -> Sql:
         return call("COLLATE", cast(column, "TEXT"), text("utf8"))
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        in_utc = self.time(call("CONVERT_TIMEZONE", text("UTC"), value), Kind.TIMESTAMP)
+        return in_utc if kind is Kind.INSTANT else value
+
+    def seconds(self, value: Sql, kind: Kind) -> Sql:
+        clock = self.time(self.clock(value, kind), Kind.TIMESTAMP)
+        return call("DATE_PART", exp.var("EPOCH_SECOND"), clock)
+
+    def duration(self, column: Sql) -> Sql:
+        return self.number(column)

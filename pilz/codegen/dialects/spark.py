@@ -5,9 +5,10 @@ import re
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects.base import Dialect
-from pilz.codegen.nodes import Sql, call, cast, text
+from pilz.codegen.dialects.base import EPOCH, Dialect
+from pilz.codegen.nodes import Sql, call, cast, text, whole
 from pilz.errors import JobError
+from pilz.model.columns import Kind
 
 
 class Spark(Dialect):
@@ -37,3 +38,20 @@ class Spark(Dialect):
 
     def position(self) -> Sql:
         return call("MONOTONICALLY_INCREASING_ID")
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        if kind is not Kind.INSTANT:
+            return value
+        # Not by way of the session's zone, in which an hour of each autumn occurs twice.
+        since = call("MAKE_DT_INTERVAL", whole(0), whole(0), whole(0), self.seconds(value, kind))
+        return exp.Paren(this=exp.Add(this=self.moment(EPOCH, Kind.TIMESTAMP), expression=since))
+
+    def seconds(self, value: Sql, kind: Kind) -> Sql:
+        if kind is Kind.INSTANT:
+            return call("UNIX_SECONDS", value)
+        days = cast(call("UNIX_DATE", cast(value.copy(), "DATE")), "BIGINT")
+        within = [self.time_of_day(value)] if kind is Kind.TIMESTAMP else []
+        return nodes.total([nodes.times(days, 86_400), *within])
+
+    def duration(self, column: Sql) -> Sql:
+        return nodes.divided(column, exp.var("INTERVAL '1' SECOND"))

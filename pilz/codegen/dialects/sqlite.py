@@ -32,3 +32,13 @@ class SQLite(Dialect):
 
     def moment(self, iso: str, kind: Kind) -> Sql:
         return text(iso)
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        return value
+
+    def date_part(self, part: str, clock: Sql) -> Sql:
+        codes = {"MONTH": "m", "DAY": "d", "HOUR": "H", "MINUTE": "M", "SECOND": "S", "EPOCH": "s"}
+        return cast(call("STRFTIME", text(f"%{codes[part]}"), clock), "DOUBLE")
+
+    def duration(self, column: Sql) -> Sql:
+        return self.number(column)

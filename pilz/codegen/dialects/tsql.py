@@ -5,8 +5,16 @@ import re
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects.base import END_OF_TEXT, Dialect, Limits, collated, trimmed_fraction
-from pilz.codegen.nodes import Sql, call, cast
+from pilz.codegen.dialects.base import (
+    END_OF_TEXT,
+    EPOCH,
+    Dialect,
+    Limits,
+    collated,
+    trimmed_fraction,
+)
+from pilz.codegen.nodes import Sql, call, cast, text
+from pilz.model.columns import Kind
 
 
 class TSql(Dialect):
@@ -44,3 +52,17 @@ class TSql(Dialect):
 
     def position(self) -> Sql:
         return exp.var("ROW_NUMBER() OVER (ORDER BY (SELECT NULL))")
+
+    def clock(self, value: Sql, kind: Kind) -> Sql:
+        at_utc = self.time(call("SWITCHOFFSET", value, text("+00:00")), Kind.TIMESTAMP)
+        return at_utc if kind is Kind.INSTANT else value
+
+    def date_part(self, part: str, clock: Sql) -> Sql:
+        return call("DATEPART", exp.var(part), clock)
+
+    def seconds(self, value: Sql, kind: Kind) -> Sql:
+        epoch = self.moment(EPOCH, Kind.TIMESTAMP)
+        return call("DATEDIFF_BIG", exp.var("SECOND"), epoch, self.clock(value, kind))
+
+    def duration(self, column: Sql) -> Sql:
+        return self.number(column)

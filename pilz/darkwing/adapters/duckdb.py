@@ -36,6 +36,8 @@ _KINDS = {
     r"DATE": Kind.DATE,
     r"TIMESTAMP(_[MN]?S)?": Kind.TIMESTAMP,
     r"TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ(_NS)?": Kind.INSTANT,
+    r"INTERVAL": Kind.DURATION,
+    r"TIME(_NS)?": Kind.CLOCK,
 }
 _BAD_JOB = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 _BAD_DATA = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)

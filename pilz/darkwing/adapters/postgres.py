@@ -35,6 +35,8 @@ _KINDS = {
     r"date": Kind.DATE,
     r"timestamp(\(\d\))? without time zone": Kind.TIMESTAMP,
     r"timestamp(\(\d\))? with time zone": Kind.INSTANT,
+    r"interval.*": Kind.DURATION,
+    r"time(\(\d\))? without time zone": Kind.CLOCK,
 }
 _SAME_IN_DUCKDB = (
     r"smallint|integer|bigint|real|double precision|boolean|date|uuid|timestamp with.*"

@@ -41,6 +41,8 @@ _KINDS = {
     r"date": Kind.DATE,
     r"timestamp_ntz": Kind.TIMESTAMP,
     r"timestamp": Kind.INSTANT,
+    r"interval (day|hour|minute|second).*": Kind.DURATION,
+    r"time(\(\d\))?": Kind.CLOCK,
 }
 _WHOLE_STAGE = "spark.sql.codegen.wholeStage"
 """As one Java method, a model passes the 64 KB limit, or is too large for the JIT."""

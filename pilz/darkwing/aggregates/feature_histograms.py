@@ -11,8 +11,9 @@ from pilz.codegen.nodes import Sql, name, named
 from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.points import add_log_odds
 from pilz.darkwing.engine import Engine
-from pilz.model.columns import Kind
+from pilz.model.columns import Column, Kind
 from pilz.model.model import StoredModel
+from pilz.model.predictor import Predictor
 from pilz.model.training.profile import Distribution
 
 _COLUMNS_A_SCAN = 60
@@ -35,20 +36,19 @@ def feature_bins(engine: Engine, source: exp.Select, model: StoredModel) -> dict
     return counts
 
 
-def log_odds_bins(engine: Engine, source: exp.Select, model: StoredModel) -> list[list[int]]:
-    """With dates taken as missing, as in the profile."""
-    pipeline, dialect = Pipeline(source), engine.dialect
-    scope = Scope.of(model.inputs, pipeline, dialect)
-    undated = [
-        named(dialect.time(exp.Null(), column.kind), scope.aliases[column.name])
-        if column.kind.is_time
-        else value
-        for column, value in zip(model.inputs, scope.reads(model.inputs), strict=True)
-    ]
-    if undated:
-        pipeline.add("inputs", undated)
-    summed = add_log_odds(pipeline, scope, model.predictor, [])
-    histograms = model.training.profile.log_odds
+def log_odds_bins(
+    engine: Engine,
+    source: exp.Select,
+    inputs: Sequence[Column],
+    predictor: Predictor,
+    histograms: Sequence[Distribution],
+) -> list[list[int]]:
+    """For each ensemble, the source's rows in each bin of its log-odds."""
+    pipeline = Pipeline(source)
+    scope = Scope.of(inputs, pipeline, engine.dialect)
+    if inputs:
+        pipeline.add("inputs", scope.reads(inputs))
+    summed = add_log_odds(pipeline, scope, predictor, [])
     return number_bins(
         engine, pipeline, dict(zip((s.log_odds for s in summed), histograms, strict=True))
     )

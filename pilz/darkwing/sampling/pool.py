@@ -22,7 +22,7 @@ from pilz.errors import RunError
 from pilz.learn.kernels import Index, Sides
 from pilz.learn.sampler import Region, Rows
 from pilz.model.base import Floats, Ints
-from pilz.model.columns import Column, comparable
+from pilz.model.columns import Column
 from pilz.model.training.split import Role
 from pilz.settings.train import Train
 
@@ -64,14 +64,9 @@ class Pool:
 
     def keep_columns(self, columns: Sequence[Column]) -> None:
         """Drop all other columns, and fetch only these from now on."""
-        self._table = self._table.with_columns(columns)
-        values = {
-            c.name: comparable(self.rows.values[c.name], c)
-            if c.decimals
-            else self.rows.values[c.name]
-            for c in columns
-        }
-        self.rows = replace(self.rows, values=values)
+        self._table = replace(self._table, columns=tuple(columns), extras={})
+        values = {c.name: self.rows.values[c.name] for c in columns}
+        self.rows = replace(self.rows, values=values).read_as(columns)
 
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
         """A node's two samples, straight from the engine."""

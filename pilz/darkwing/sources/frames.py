@@ -36,9 +36,16 @@ def _from_pandas(frame: Any, trained: Mapping[str, Column]) -> pl.DataFrame:
     frame = frame.copy(deep=False)
     for label in labels:
         frame[label] = _category(frame[label].astype("category"), trained.get(str(label)))
+    # Polars has no type for the interval that DuckDB would make of a timedelta.
+    spans = [c for c in frame if frame[c].dtype.kind == "m"]
+    for span in spans:
+        frame[span] = frame[span].astype("timedelta64[us]").dt.total_seconds() * 1e6
     try:
         with duckdb.connect(config={"pandas_analyze_sample": 2**62}) as connection:
-            return pl.DataFrame(connection.from_df(frame).materialize())
+            rows = pl.DataFrame(connection.from_df(frame).materialize())
+        return rows.with_columns(
+            rows[str(c)].round().cast(pl.Int64).cast(pl.Duration("us")) for c in spans
+        )
     except duckdb.Error as error:
         raise DataError(f"The pandas frame cannot be read. {error}") from None
 

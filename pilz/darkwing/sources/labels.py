@@ -84,7 +84,7 @@ def count_labels(
 ) -> LabelCounts:
     """One scan, which also refuses a NULL key."""
     field = relation.field(column, "target.column")
-    if field.doubt or field.kind is None or field.kind.is_time:
+    if field.doubt or field.kind not in (Kind.NUMBER, Kind.CODE, Kind.TEXT, Kind.BOOLEAN):
         problem = field.doubt or f"is of type {field.type}. It must be a number, text or boolean"
         raise DataError(f"The target {field.name!r} {problem}.")
     target, pipeline = field.column(), Pipeline(relation.select)

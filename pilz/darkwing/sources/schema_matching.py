@@ -14,6 +14,7 @@ from pilz.errors import DataError, did_you_mean, listing
 from pilz.model.columns import Column, Kind, exact_up_to
 
 _TYPES = {Kind.NUMBER: "DOUBLE", Kind.BOOLEAN: "INT", Kind.CODE: "TEXT", Kind.TEXT: "TEXT"}
+_TYPES |= {Kind.DURATION: "INTERVAL", Kind.CLOCK: "TIME"}
 
 
 def adapted(

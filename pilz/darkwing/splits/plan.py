@@ -4,27 +4,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from sqlglot import exp
-
 from pilz.codegen import nodes
 from pilz.codegen.nodes import named
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.values import read
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.relation import Field, Relation
+from pilz.darkwing.relation import Relation
 from pilz.darkwing.sources.labels import Classes
 from pilz.darkwing.splits.assignment import together_digest
 from pilz.darkwing.splits.table import LabelledTable
-from pilz.errors import DataError, JobError
 from pilz.inspection.entities import COMMON_ROWS, COMMON_SHARE
-from pilz.model.columns import Column, Kind, comparable
+from pilz.model.columns import Column
 from pilz.model.training.split import SplitSpec
 from pilz.settings.job import Job
 
 SPARE = 0.1
 """The share of a large table that validates, and the share held out unless the job says."""
-TIME_HOLDOUT = 0.2
 _CROSS_FIT_BELOW = 20_000
 """Rows of the rarest class."""
 _FEW_TREES, _ENOUGH_TO_SPARE = 3, 200
@@ -48,19 +42,16 @@ def plan_split(
     cross_fitted = scarce and job.train.pool_rows != 0 and not is_coarse
     key = [relation.field(column, "source.key").exact_column() for column in job.source.key]
     holdout = job.holdout
-    time = relation.field(holdout.time, "holdout.time") if holdout.time else None
     group = relation.field(holdout.group, "holdout.group") if holdout.group else None
     spared = 0.2 if scarce else SPARE
     return SplitSpec(
         seed=seed,
         hash_check=engine.hash_check(),
         **row_identity(relation, key, columns, sum(counts)),
-        holdout=0 if time else holdout.fraction or (0 if cross_fitted else spared),
-        validation=0 if cross_fitted else spared * (1 - (holdout.fraction or 0) * (not time)),
+        holdout=holdout.fraction or (0 if cross_fitted else spared),
+        validation=0 if cross_fitted else spared * (1 - (holdout.fraction or 0)),
         folds=(5 if min(counts) < 1000 else 3) if cross_fitted else 0,
         group=group.name if group else None,
-        time=time.column().plain if time else None,
-        cutoff=_cutoff(engine, relation, classes, time, holdout.fraction) if time else None,
     )
 
 
@@ -72,33 +63,6 @@ def row_identity(
         return {"identity": "row_id"}
     plain = tuple(column.plain for column in key or columns)
     return {"identity": "key" if key else "content", "identity_columns": plain}
-
-
-def _cutoff(
-    engine: Engine, relation: Relation, classes: Classes, time: Field, fraction: float | None
-) -> float:
-    """The time from which about `fraction` of the labelled rows lie."""
-    column = time.column()
-    if time.doubt or not (column.kind.is_time or column.kind is Kind.NUMBER):
-        problem = time.doubt or f"holds {time.type}. It must hold dates, timestamps or numbers"
-        raise JobError(f"holdout.time names {time.name!r}, which {problem}.")
-    pipeline, value = Pipeline(relation.select), nodes.name("value")
-    known = nodes.not_null(classes.index(engine.dialect))
-    pipeline.add_select(
-        "times", pipeline.select([named(read(column, engine.dialect), "value")], known)
-    )
-    ranked = [value, named(nodes.window(exp.CumeDist(), order=[value.copy()]), "share")]
-    pipeline.add_select("ranked", pipeline.select(ranked, nodes.not_null(value.copy())))
-    late = nodes.below(nodes.double(1 - (fraction or TIME_HOLDOUT) + 1e-12), nodes.name("share"))
-    found = engine.scan(pipeline.finish(pipeline.select([exp.Min(this=value.copy())], late)))
-    cutoff = comparable(found.to_series(), column)[0]
-    if cutoff is None or not abs(cutoff) < {Kind.NUMBER: np.inf, Kind.DATE: 2.9e6}.get(
-        column.kind, 2.5e11
-    ):
-        raise DataError(
-            f"holdout.time names {time.name!r}, whose latest values are missing or infinite."
-        )
-    return float(cutoff)
 
 
 def common_digests(table: LabelledTable, columns: Sequence[Column]) -> tuple[int, ...]:

@@ -16,8 +16,10 @@ from pilz.darkwing.sources.labels import Classes
 from pilz.darkwing.splits.assignment import SplitAssignment
 from pilz.learn.sampler import Region, Rows
 from pilz.model.base import free_name
-from pilz.model.columns import Column, comparable
+from pilz.model.columns import Column, Kind, comparable
 from pilz.model.training.split import SplitSpec
+
+Extras = Mapping[str, Sql]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class LabelledTable:
     classes: Classes
     split: SplitSpec
     columns: tuple[Column, ...]
-    extras: Mapping[str, Sql] = field(default_factory=dict)
+    extras: Extras = field(default_factory=dict)
     """More values to fetch, over the source's columns, by names that `free_names` gave."""
     champion: tuple[SplitSpec, str, str] | None = None
     """Another model's split, and the names under which to fetch its role and split hash."""
@@ -48,7 +50,7 @@ class LabelledTable:
         series = frame.get_columns()
         label, role, split_hash = (each.cast(pl.Int64).to_numpy() for each in series[:3])
         values = {
-            column.name: comparable(fetched, column).rechunk()
+            column.name: comparable(fetched, _as_fetched(column)).rechunk()
             for column, fetched in zip(self.columns, series[4:], strict=False)
         }
         more = (*self.extras, *(self.champion[1:] if self.champion else ()))
@@ -117,3 +119,9 @@ class Query:
         ]
         first = (self.label, self.role, self.split_hash, self.draw)
         return [*map(name, first), *features, *map(name, (*self.extras.values(), *champion))]
+
+
+def _as_fetched(column: Column) -> Column:
+    """The engine has already made seconds of an interval or a time of day."""
+    is_seconds = column.kind in (Kind.DURATION, Kind.CLOCK)
+    return Column(name=column.name, kind=Kind.NUMBER) if is_seconds else column

@@ -1,13 +1,15 @@
 """What a decision does to labelled rows, and what to expect of it in a batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pilz.evaluation.decision.thresholds import rule_of
 from pilz.evaluation.intervals import Estimate, amount, share
 from pilz.evaluation.ranking import Cut, Ranking
+from pilz.evaluation.timed_rows import TimedRows
+from pilz.model.base import Floats
 from pilz.settings.decision import Decision
 
 FEWEST_POSITIVES = 80
@@ -76,9 +78,16 @@ class OperatingPoint:
 
 
 def operating_point(
-    ranking: Ranking, decision: Decision, threshold: float | None, batch_rows: int | None
+    ranking: Ranking,
+    decision: Decision,
+    threshold: float | None,
+    batch_rows: int | None,
+    timed: TimedRows | None = None,
 ) -> OperatingPoint:
-    """Apply a decision, with any capacity scaled to a batch of `batch_rows`."""
+    """Apply a decision, with any capacity scaled to a batch of `batch_rows`.
+
+    With the same rows as `timed`, a batch is consecutive rows, and not a random draw of them.
+    """
     rule, by_row = rule_of(decision), decision.costs_by_row
     by_rule = Cut(WORTH_FLAGGING if by_row else threshold or 0.0)
     cut, binding = by_rule, rule or "capacity"
@@ -89,6 +98,12 @@ def operating_point(
     ):
         cut, binding = ranking.top(decision.capacity / batch_rows), "capacity"
     outcome = outcome_of(ranking, cut, decision.cost is not None)
+    if timed and decision.capacity and batch_rows:
+        outcome = outcome_over_time(timed, decision, threshold, batch_rows)
+    elif timed:  # the counts are exact, where the timed rows may be a sample
+        lines = timed.ranking(by_row)
+        flagged = _flagged_by_batch(timed, lines, decision, threshold, None)
+        outcome = _across_periods(outcome, timed, lines, flagged)
     wanted = ranking.volume(by_rule) if rule else None
     return OperatingPoint(
         rule=rule,
@@ -104,10 +119,55 @@ def operating_point(
     )
 
 
+def outcome_over_time(
+    timed: TimedRows, decision: Decision, threshold: float | None, batch_rows: int | None
+) -> Outcome:
+    """The outcome batch by batch, with intervals that include the variation between periods."""
+    lines = timed.ranking(decision.costs_by_row)
+    flagged = _flagged_by_batch(timed, lines, decision, threshold, batch_rows)
+    return _across_periods(
+        _outcome(lines, flagged, decision.cost is not None), timed, lines, flagged
+    )
+
+
+def _flagged_by_batch(
+    timed: TimedRows,
+    lines: Ranking,
+    decision: Decision,
+    threshold: float | None,
+    batch_rows: int | None,
+) -> Floats:
+    wanted = lines.score > 0 if decision.costs_by_row else lines.score >= (threshold or 0)
+    if not (decision.capacity and batch_rows):
+        return wanted.astype(np.float64)
+    return wanted * timed.within_capacity(lines.score, decision.capacity, batch_rows)
+
+
+def _across_periods(outcome: Outcome, timed: TimedRows, lines: Ranking, flagged: Floats) -> Outcome:
+    hits, rows = flagged * lines.target.weight, float(lines.weight.sum())
+    nobody, everybody = (
+        timed.across_periods(saving, change * lines.saving, lines.weight, rows)
+        for saving, change in (
+            (outcome.saving_against_nobody, flagged),
+            (outcome.saving_against_everybody, flagged - 1),
+        )
+    )
+    return replace(
+        outcome,
+        precision=timed.across_periods(outcome.precision, hits, flagged * lines.weight),
+        recall=timed.across_periods(outcome.recall, hits, lines.target.weight),
+        saving_against_nobody=nobody,
+        saving_against_everybody=everybody,
+    )
+
+
 def outcome_of(ranking: Ranking, cut: Cut, with_costs: bool) -> Outcome:
     """The hits, misses and savings of a cut, with their intervals."""
-    flagged, target, other = ranking.flagged(cut), ranking.target, ranking.other
-    passed = 1 - flagged
+    return _outcome(ranking, ranking.flagged(cut), with_costs)
+
+
+def _outcome(ranking: Ranking, flagged: Floats, with_costs: bool) -> Outcome:
+    passed, target, other = 1 - flagged, ranking.target, ranking.other
     hits, alarms = float(flagged @ target.weight), float(flagged @ other.weight)
     misses = float(passed @ target.weight)
     return Outcome(
@@ -115,7 +175,7 @@ def outcome_of(ranking: Ranking, cut: Cut, with_costs: bool) -> Outcome:
         false_positives=alarms,
         false_negatives=misses,
         true_negatives=float(passed @ other.weight),
-        flagged_share=ranking.volume(cut),
+        flagged_share=(hits + alarms) / float(ranking.weight.sum()),
         precision=share(hits, alarms, (target.row_weight(flagged), other.row_weight(flagged))),
         recall=share(hits, misses, (target.row_weight(flagged), target.row_weight(passed))),
         cost=float(flagged @ other.cost + passed @ target.cost) if with_costs else None,

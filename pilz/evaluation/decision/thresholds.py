@@ -1,5 +1,7 @@
 """Turn a job's decision into a threshold, from the model's validation rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pilz.errors import JobError
@@ -7,10 +9,12 @@ from pilz.evaluation.ranking import Ranking
 from pilz.model.base import Floats
 from pilz.model.model import StoredModel
 from pilz.model.training.score_histogram import ScoreHistogram
+from pilz.model.training.timeline import SliceFigures
 from pilz.settings.decision import Decision
 
 _MARGIN = 1.8
 """Standard errors. A floor then holds nine times in ten on as many new rows as chose it."""
+_NINE_IN_TEN = 1.28
 _FEWEST_FLAGGED = 10
 """Rows. The precision of fewer is luck."""
 
@@ -26,12 +30,28 @@ def threshold_for(decision: Decision, model: StoredModel) -> float | None:
         fixed = decision.cost.fixed
         return fixed[0] / sum(fixed) if fixed else None
     if decision.min_precision or decision.min_recall:
-        return _meeting(model.training.validation[0], decision.min_precision, decision.min_recall)
+        floors, swing = (
+            (decision.min_precision, decision.min_recall),
+            _swing(model.training.periods),
+        )
+        return _meeting(model.training.validation[0], *floors, swing)
     return decision.threshold
 
 
+def _swing(periods: Sequence[SliceFigures]) -> float:
+    """By how many log-odds a period's rate strays from its probabilities, beyond chance."""
+    found = np.array([period.base_rate * period.rows for period in periods]) + 0.5
+    promised = np.array([period.mean_probability * period.rows for period in periods]) + 0.5
+    if len(periods) < 2:
+        return 0.0
+    return float(np.sqrt(max(np.log(found / promised).var(ddof=1) - (1 / found).mean(), 0)))
+
+
 def _meeting(
-    histogram: ScoreHistogram, least_precision: float | None, least_recall: float | None
+    histogram: ScoreHistogram,
+    least_precision: float | None,
+    least_recall: float | None,
+    swing: float,
 ) -> float:
     hits, misses = np.cumsum(histogram.target), np.cumsum(histogram.other)
     if not hits[-1]:
@@ -46,6 +66,7 @@ def _meeting(
     precision = _at_least(
         seen, (hits + misses) / np.maximum((1 - seen) * hit + seen * miss, 1e-300)
     )
+    precision /= precision + (1 - precision) * np.exp(_NINE_IN_TEN * swing)
     recall = _at_least(hits / hits[-1], np.full(len(hits), float(rows[0][-1])))
     catches = recall >= (least_recall or 0)
     if not least_precision:  # with few target rows, only flagging every row is sure enough

@@ -90,3 +90,15 @@ def probability_histogram(histogram: ScoreHistogram) -> Distribution:
     cuts = (probability[first[1:]] + probability[first[1:] - 1]) / 2
     shares = np.bincount(place, weight) / weight.sum()
     return Distribution(cuts=tuple(cuts.tolist()), shares=(*shares.tolist(), 0.0, 0.0))
+
+
+def log_odds_histogram(histogram: ScoreHistogram) -> Distribution:
+    """The same tenths, cut in log-odds."""
+    tenths = probability_histogram(histogram)
+    return tenths.model_copy(update={"cuts": tuple(math.log(p / (1 - p)) for p in tenths.cuts)})
+
+
+def as_probabilities(log_odds: Distribution) -> Distribution:
+    """A binary model's distribution of log-odds, cut in probabilities."""
+    cuts = tuple(1 / (1 + math.exp(-cut)) for cut in log_odds.cuts)
+    return log_odds.model_copy(update={"cuts": cuts})

@@ -8,8 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from pilz.learn.booster import Booster
-from pilz.learn.encoding.columns import rows_for_cuts
-from pilz.learn.encoding.cuts import quantile_cuts
+from pilz.learn.encoding.columns import derived_bins
 from pilz.learn.encoding.grouping import Bins, Grouping, bin_codes
 from pilz.learn.sampler import Rows
 from pilz.learn.tree.node_sample import NodeSample, node_sample
@@ -36,18 +35,15 @@ def find(
     residuals = booster.residuals
     sample = node_sample(residuals.root, booster.settings, seed)
     values = residuals.rows.values_at(sample.rows)
-    few, weight = rows_for_cuts(rows, booster.target)
     known = [g.derived.model_dump(exclude={"name"}) for g in booster.groupings if g.derived]
-    found: list[Grouping] = []
-    for formula in promising_formulas(
-        _operands(booster, columns), values, sample, booster.settings
-    ):
-        if formula.model_dump(exclude={"name"}) not in known:
-            named = formula.model_copy(update={"name": free_name(formula.name, taken)})
-            cuts = quantile_cuts(named.compute(few), weight)
-            has_missing = named.compute(rows.values).has_nulls()
-            found.append(Bins(name=named.name, cuts=cuts, has_missing=has_missing, formula=named))
-    return found
+    new = [
+        formula.model_copy(update={"name": free_name(formula.name, taken)})
+        for formula in promising_formulas(
+            _operands(booster, columns), values, sample, booster.settings
+        )
+        if formula.model_dump(exclude={"name"}) not in known
+    ]
+    return derived_bins(new, rows, booster.target)
 
 
 def _operands(booster: Booster, columns: Sequence[Column]) -> list[str]:

@@ -13,7 +13,7 @@ from pilz.learn.kernels import kernel
 from pilz.learn.sampler import Rows
 from pilz.learn.weighted_draw import draw
 from pilz.model.base import Floats, Ints, Values, free_name
-from pilz.model.columns import Column
+from pilz.model.columns import Column, Kind
 
 Cross = tuple[str, ...]
 
@@ -95,7 +95,7 @@ def _discrete(columns: Sequence[Column], values: Values) -> dict[str, Ints]:
     sizes = {
         column.name: size
         for column in columns
-        if not column.kind.is_time
+        if column.kind in (Kind.NUMBER, Kind.CODE, Kind.TEXT, Kind.BOOLEAN)
         and (column.categorical or values[column.name].head(1000).n_unique() <= _MOST_NUMBERS)
         and (size := values[column.name].n_unique()) > 1
         and (column.categorical or (size <= _MOST_NUMBERS and _finite(values[column.name])))

@@ -1,22 +1,35 @@
 """Give a booster new features, where its residuals show that they are worth having."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pilz.learn.booster import Booster
-from pilz.learn.derived import arithmetic, crosses
+from pilz.learn.encoding.columns import derived_bins
+from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.kernels import subseed
+from pilz.learn.sampler import Rows
 from pilz.model.columns import Column
 
+Finder = Callable[[Booster, Sequence[Column], Rows, set[str], int], list[Grouping]]
+"""Proposes features from a booster, its columns and training rows, the taken names and a seed."""
 
-def derive_features(booster: Booster, columns: Sequence[Column], number: int) -> bool:
-    """Add the promising crosses and formulas. Returns whether there were any."""
+
+def on_trial(
+    booster: Booster, columns: Sequence[Column], rows: Rows, taken: set[str], seed: int
+) -> list[Grouping]:
+    """The `Finder` of the calendar parts with long cycles."""
+    return derived_bins(booster.dates.on_trial, rows, booster.target)
+
+
+def derive_features(
+    booster: Booster, columns: Sequence[Column], number: int, finders: Sequence[Finder]
+) -> bool:
+    """Add the features that these finders propose. Returns whether there were any."""
     residuals = booster.residuals
     if min(map(len, residuals.training)) < booster.settings.min_eval_fit:
         return False
     rows = residuals.rows.where(booster.fold.training(residuals.rows))
-    taken = {named.name.lower() for named in (*columns, *booster.groupings)}
+    taken = {each.name.lower() for each in (*columns, *booster.groupings, *booster.dates.on_trial)}
     seed = subseed(booster.seed, number, 7)
-    finders = (crosses.find, arithmetic.find)
     found = [feature for find in finders for feature in find(booster, columns, rows, taken, seed)]
-    booster.add_features(found)
+    booster.use_features((*booster.groupings, *found))
     return bool(found)

@@ -32,9 +32,10 @@ def quantile_cuts(
         .sort("value")
     )
     values, mass = totals["value"].to_numpy(), totals["weight"].to_numpy()
-    if kind.is_time:
-        ticks = 1 if kind is Kind.DATE else 86_400
-        cuts = {_roundest_time(values[a], values[b], ticks) for a, b in _gaps(mass, bins)}
+    if kind.is_time or (kind in (Kind.DURATION, Kind.CLOCK) and is_whole(values)):
+        cuts = {
+            _roundest_time(values[a], values[b], kind.ticks_a_day) for a, b in _gaps(mass, bins)
+        }
     elif is_whole(values):
         cuts = {_whole_cut(float(values[a]), float(values[b])) for a, b in _gaps(mass, bins)}
     else:

@@ -13,7 +13,6 @@ from pilz.learn.kernels import Codes, kernel
 from pilz.model.base import Floats, Ints, Level, Mask, Values
 from pilz.model.conditions import OneOf, Predicate, Range
 from pilz.model.derived import Derived
-from pilz.model.derived.arithmetic import Arithmetic
 
 MISSING = 0
 """The code of a missing value. Codes from 1 are values; the last one is for the unseen."""
@@ -28,7 +27,7 @@ class Bins:
     name: str
     cuts: tuple[float, ...]
     has_missing: bool = False
-    formula: Arithmetic | None = None
+    formula: Derived | None = None
 
     ordered = True
 

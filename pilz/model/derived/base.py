@@ -41,6 +41,12 @@ class SqlWriter(Protocol[Expression]):
     def call(self, function: str, value: Expression) -> Expression:
         """A function that every engine has, such as ABS."""
 
+    def seconds(self, feature: str) -> Expression:
+        """A date or timestamp as whole seconds since 1970."""
+
+    def date_part(self, part: str, feature: str) -> Expression:
+        """The MONTH, DAY or HOUR of a date or timestamp, in UTC if it has a zone."""
+
 
 class DerivedFeature(Frozen):
     """A number for each row, made from the source's columns."""
@@ -63,6 +69,11 @@ class DerivedFeature(Frozen):
     @abstractmethod
     def describe(self, predicate: Predicate, words: "Words") -> str:
         """A predicate on it, in plain words."""
+
+    @property
+    def cycle_days(self) -> int:
+        """How many days it takes to go through its values; 0 if it does not follow the calendar."""
+        return 0
 
     @property
     def is_hard_to_read(self) -> bool:

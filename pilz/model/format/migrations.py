@@ -14,6 +14,7 @@ import pydantic_core
 Content = dict[str, Any]
 
 FORMAT = 2
+_TIME_KINDS = ("date", "timestamp", "instant")
 
 
 def checksum(content: Content) -> str:
@@ -41,6 +42,10 @@ def migrated(stored: Content) -> Content:
 def _from_1(content: Content) -> Content:
     """Format 1 called the split `roles`, and knew tuning rows only by their source's name."""
     training = content.get("training", {})
+    profile = training.get("profile", {})
+    dates = {c.get("name") for c in content.get("columns", ()) if c.get("kind") in _TIME_KINDS}
+    if dates & set(profile.get("columns", ())):  # it profiled scores as if every date were missing
+        training = training | {"profile": profile | {"log_odds": []}}
     content = content | {"training": _without(training, "roles") | {"split": training.get("roles")}}
     if not (tuning := content.get("tuning")):
         return content

@@ -48,7 +48,9 @@ class Profile(Frozen):
     """The number of independent rows that the shares are worth."""
     columns: dict[str, Distribution]
     log_odds: tuple[Distribution, ...]
-    """For each ensemble, with dates taken as missing, since dates move on."""
+    """For each ensemble. Empty for a model from format 1 that reads a date."""
+    timeless: tuple[Distribution, ...] = ()
+    """The same for `Predictor.timeless`, where that differs."""
 
     def at_base_rate(self, rate: float) -> "Profile":
         """The profile of a population with this share of target rows."""
@@ -56,4 +58,5 @@ class Profile(Frozen):
             rows=self.rows,
             columns={name: each.at_base_rate(rate) for name, each in self.columns.items()},
             log_odds=tuple(each.at_base_rate(rate) for each in self.log_odds),
+            timeless=tuple(each.at_base_rate(rate) for each in self.timeless),
         )

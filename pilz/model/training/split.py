@@ -9,10 +9,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from pilz.model.base import Frozen, Ints
+from pilz.model.base import Frozen, Ints, Mask, Values
 from pilz.model.columns import Column
-
-SEEN_BY_ALL = -1
+from pilz.model.training.timeline import SEEN_BY_ALL, Timeline
 
 
 class Role(IntEnum):
@@ -47,9 +46,10 @@ class SplitSpec(Frozen):
     """Otherwise rows that agree in these columns, as an entity's or copies do, share a side."""
     common: tuple[int, ...] = ()
     """Digests of values of `together` that so many rows hold that they must be on every side."""
+    timeline: Timeline | None = None
     time: Column | None = None
     cutoff: float | None = None
-    """Rows from this value of `time` on are held out."""
+    """From format 1: rows from this value of `time` on are held out."""
 
     @property
     def has_holdout(self) -> bool:
@@ -61,11 +61,43 @@ class SplitSpec(Frozen):
         """What the assignment reads, besides `group`."""
         return (*self.identity_columns, *self.together, *([self.time] if self.time else []))
 
-    def fold_of(self, split_hash: Ints) -> Ints:
-        """The fold that leaves each fit row out, counted from 1."""
+    @property
+    def forward(self) -> Timeline | None:
+        """The timeline, if the folds go forward along it."""
+        return self.timeline if self.timeline and self.timeline.starts else None
+
+    @property
+    def n_folds(self) -> int:
+        """Besides the model itself."""
+        return len(self.forward.starts) if self.forward else self.folds
+
+    @property
+    def has_entities(self) -> bool:
+        """Whether several rows can be about one thing, such as a customer."""
+        return bool(self.group) or len(self.together) == 1
+
+    def assigns_like(self, other: "SplitSpec") -> bool:
+        """Whether an engine gives each row the same role and split hash under both."""
+        ignored = {"folds", "timeline"}
+        return self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
+
+    def is_final(self, values: Values, size: int) -> Mask:
+        """Which rows' labels training could trust."""
+        if self.timeline is None:
+            return np.ones(size, dtype=np.bool_)
+        return ~(self.timeline.of(values) > self.timeline.final)
+
+    def fold_of(self, values: Values, split_hash: Ints) -> Ints:
+        """The fold that validates on each fit row, counted from 1, or `SEEN_BY_ALL`."""
+        if self.forward:
+            return self.forward.fold_of(self.forward.of(values))
         return split_hash % self.folds + 1
 
-    def held_out_by(self, role: Ints, split_hash: Ints) -> Ints:
+    def held_out_by(self, values: Values, role: Ints, split_hash: Ints) -> Ints:
         """For each row: 0 if the model never saw it, else its fold's number, or `SEEN_BY_ALL`."""
-        by_fold = self.fold_of(split_hash) if self.folds and not self.has_holdout else SEEN_BY_ALL
-        return np.where(role == Role.HOLDOUT, 0, by_fold)
+        counts, by_fold = self.is_final(values, len(role)), np.full(len(role), SEEN_BY_ALL)
+        if self.n_folds and not self.has_holdout:
+            by_fold = self.fold_of(values, split_hash)
+        if self.forward and self.forward.new_only:
+            counts &= self.forward.is_new_entity(self.forward.of(values), split_hash)
+        return np.where(counts, np.where(role == Role.HOLDOUT, 0, by_fold), SEEN_BY_ALL)

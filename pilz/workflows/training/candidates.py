@@ -19,8 +19,8 @@ class Candidates:
     left_out: dict[str, str]
 
 
-def candidates(relation: Relation, job: Job) -> Candidates:
-    """Apply the job's `features` section to the source's columns."""
+def candidates(relation: Relation, job: Job, time: Column | None) -> Candidates:
+    """Apply the job's `features` section to the source's columns. `time` is the stated one."""
 
     def named(names: tuple[str | None, ...], key: str) -> set[str]:
         return {relation.field(name, key).name for name in names if name is not None}
@@ -36,15 +36,13 @@ def candidates(relation: Relation, job: Job) -> Candidates:
         if clash := included & names:
             raise JobError(f"features.include names {min(clash)!r}, which is {what}. Remove it.")
     skipped = named(features.exclude, "features.exclude").union(*never.values())
+    if time and not (time.kind.is_time and relation.find(time.name)):
+        skipped.add(time.name)  # a number that counts the periods has no calendar
     categorical = named(features.categorical, "features.categorical")
     fields = [
         f for f in relation.fields if (f.name in included if included else f.name not in skipped)
     ]
     left_out = {f.name: f"its type, {f.type}, cannot be a feature" for f in fields if not f.kind}
-    if not included:
-        # Every later row lies past the last cut, so it says nothing about them.
-        later = "it orders the holdout; to learn from it, name it in features.include"
-        left_out |= dict.fromkeys(named((job.holdout.time,), "holdout.time") - skipped, later)
     usable = [field for field in fields if field.name not in left_out]
     _check(usable, left_out, categorical)
     return Candidates(
@@ -77,7 +75,9 @@ def no_features(left_out: dict[str, str]) -> DataError:
 
 def _column(field: Field, as_category: bool) -> Column:
     column = field.exact_column() if as_category else field.column()
-    if as_category and column.kind.is_time:
-        raise JobError(f"features.categorical names {field.name!r}, a date. Cast it in a `query`.")
+    if as_category and (column.kind.is_time or column.kind in (Kind.DURATION, Kind.CLOCK)):
+        raise JobError(
+            f"features.categorical names {field.name!r}, a date or time. Cast it in a `query`."
+        )
     categorical = as_category or column.kind in (Kind.TEXT, Kind.BOOLEAN)
     return column.model_copy(update={"categorical": categorical})

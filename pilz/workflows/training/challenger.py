@@ -13,7 +13,7 @@ from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
-from pilz.model.training.split import SEEN_BY_ALL
+from pilz.model.training.timeline import SEEN_BY_ALL
 
 _FEWEST_ROWS = 20
 """Of the second-largest class."""
@@ -42,10 +42,13 @@ def challenge(current: StoredModel, new: StoredModel, table: LabelledTable) -> C
         split = rows.values[role].fill_null(SEEN_BY_ALL).to_numpy()
         as_champion = replace(rows, role=split, split_hash=rows.values[split_hash].to_numpy())
     theirs = out_of_sample(current, as_champion, champion is not None, is_training=True).held_out_by
-    ours = new.training.split.held_out_by(rows.role, rows.split_hash)
+    ours = rows.held_out_by(new.training.split)
     shared = (theirs != SEEN_BY_ALL) & (ours != SEEN_BY_ALL)
+    if new.training.split.forward:
+        fair = shared & (_knows_until(new, ours) >= _knows_until(current, theirs))
+        shared = fair if _are_enough(rows.label[fair]) else shared
     rows = rows.where(shared)
-    if np.sort(np.bincount(rows.label, minlength=2))[-2] < _FEWEST_ROWS:
+    if not _are_enough(rows.label):
         raise _cannot(
             "Too few rows are known to be held out by both; keep train.seed, source.key and "
             "`holdout` the same."
@@ -55,7 +58,21 @@ def challenge(current: StoredModel, new: StoredModel, table: LabelledTable) -> C
         _probabilities(current, rows, theirs[shared], as_current[rows.label]),
         _probabilities(new, rows, ours[shared], rows.label),
     )
-    return compare((current.id, new.id), predicted, rows.weight)
+    now, then = new.training.split.forward, current.training.split.timeline
+    is_fresher = bool(now and (then is None or now.final > then.final))
+    return compare((current.id, new.id), predicted, rows.weight, is_fresher=is_fresher)
+
+
+def _are_enough(label: Ints) -> bool:
+    return bool(np.sort(np.bincount(label, minlength=2))[-2] >= _FEWEST_ROWS)
+
+
+def _knows_until(model: StoredModel, held_out_by: Ints) -> Floats:
+    """For each row, how far in time the rows go that its predictor was trained on."""
+    if not (forward := model.training.split.forward):
+        return np.where(held_out_by > 0, np.inf, -np.inf)  # a shuffled fold has seen the future
+    ends: Floats = np.array([forward.final, *forward.starts]).take(held_out_by, mode="clip")
+    return ends
 
 
 def _probabilities(model: StoredModel, rows: Rows, held_out_by: Ints, label: Ints) -> Floats:

@@ -1,63 +1,96 @@
 """From a sample, drawn under a split, to a finished model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from pilz.inspection.importance import centre
 from pilz.inspection.profile import profile_of
 from pilz.inspection.provenance import sketch_of
 from pilz.inspection.screening import Screened
+from pilz.inspection.time_column import is_birth_date, moves_with
+from pilz.learn.derived.calendar import DateFeatures, date_features
 from pilz.learn.fit import Fitted, fit
-from pilz.learn.sampler import Rows
+from pilz.learn.folds import Fold
+from pilz.learn.sampler import Rows, Sampler
 from pilz.model.columns import Column
 from pilz.model.model import StoredModel, TrainedTarget, Training
-from pilz.model.training.score_histogram import score_histograms
-from pilz.model.training.split import Role, SplitSpec
+from pilz.model.predictor import probabilities
+from pilz.model.training.split import SplitSpec
+from pilz.model.training.timeline import Timeline
 from pilz.settings.train import Train
-from pilz.workflows.training.sample import TrainingSample, TrainingSource
+from pilz.workflows.training.figures import training_figures
+from pilz.workflows.training.sample import TrainingSource
+
+
+def needed_columns(
+    source: TrainingSource, split: SplitSpec, screened: Screened
+) -> tuple[Column, ...]:
+    """All that `fit_model` reads: the features, the entity and the time."""
+    time = [split.timeline.time] if split.timeline else []
+    every = (*time, *_entity(source, split), *screened.usable)
+    return tuple({column.name: column for column in every}.values())
 
 
 def fit_model(
     source: TrainingSource,
-    sample: TrainingSample,
+    split: SplitSpec,
+    sampler: Sampler,
     screened: Screened,
     settings: Train,
     progress: Callable[[str], object],
 ) -> StoredModel:
     """Learn from the screened columns, and measure on the rows that the split sets aside."""
-    pool, split, labels = sample.pool, sample.table.split, source.classes.labels
-    entity = split.together if len(split.together) == 1 else source.key
-    fetched = {column.name: column for column in (*entity, *screened.usable)}
-    pool.keep_columns(tuple(fetched.values()))
+    labels = source.classes.labels
 
     def on_tree(target: int, trees: int) -> None:
         of_class = f" for {labels[target].name}" if len(labels) > 2 else ""
         progress(f"Growing trees{of_class}: {trees:,}")
 
-    fitted = fit(pool, split, screened.usable, len(labels), settings, on_tree)
+    dates = _dates(screened.usable, split.timeline, sampler.rows)
+    fitted = fit(sampler, split, screened.usable, dates, len(labels), settings, on_tree)
     progress("Measuring")
-    entity = tuple(fetched[c.name].model_copy(update={"levels": ()}).plain for c in entity)
-    return _measured(source, split, pool.rows, screened, fitted, entity)
+    return _measured(source, split, sampler.rows, screened, fitted)
+
+
+def _entity(source: TrainingSource, split: SplitSpec) -> tuple[Column, ...]:
+    return split.together if len(split.together) == 1 else source.key
+
+
+def _dates(columns: Sequence[Column], timeline: Timeline | None, rows: Rows) -> DateFeatures:
+    time = timeline.time.name if timeline else None
+    dates = sorted((c for c in columns if c.kind.is_time), key=lambda c: c.name != time)
+    events = [column for column in dates if column.name == time or not is_birth_date(column, rows)]
+    moving = {c.name for c in dates if timeline and moves_with(c, timeline.of(rows.values), rows)}
+    taken = {column.name.lower() for column in columns}
+    sure, on_trial = date_features(dates, events, taken, rows.values)
+    return DateFeatures(sure, on_trial, frozenset(moving), frozenset(c.name for c in events))
 
 
 def _measured(
-    source: TrainingSource,
-    split: SplitSpec,
-    rows: Rows,
-    screened: Screened,
-    fitted: Fitted,
-    entity: tuple[Column, ...],
+    source: TrainingSource, split: SplitSpec, rows: Rows, screened: Screened, fitted: Fitted
 ) -> StoredModel:
-    fit_rows, held = (rows.where(rows.role == role) for role in (Role.FIT, Role.HOLDOUT))
+    fit_rows, labels = rows.where(Fold(split, 0).training(rows)), source.classes.labels
     predictor, importances = centre(fitted.predictor, fit_rows)
-    read, labels = predictor.columns_read(), source.classes.labels
-    inputs = tuple(column for column in screened.usable if column.name in read)
-    validation = held_out = score_histograms(
-        fitted.validation_log_odds, fitted.validation.label, fitted.validation.weight
-    )
-    if split.has_holdout:
-        held_out = score_histograms(predictor.log_odds(held.values), held.label, held.weight)
+    read, fetched = predictor.columns_read(), needed_columns(source, split, screened)
+    inputs = tuple(column for column in fetched if column.name in read)
+    entity = [
+        c.model_copy(update={"levels": ()}).plain
+        for c in fetched
+        if c.name in {e.name for e in _entity(source, split)}
+    ]
+    figures = training_figures(split, rows, fitted)
+    split, counts = figures.split, _class_rows(source, split, rows)
+    rates = np.maximum(counts, 0.5) / sum(counts)
+    if split.forward:  # the rate to expect is the recent one
+        recent, later = (
+            figures.tested.thinned(20_000),
+            predictor.for_later_rows(split.forward.time.name),
+        )
+        expected = probabilities(later.log_odds(recent.values))
+        rates = np.average(expected, axis=0, weights=recent.weight).clip(1e-9, 1 - 1e-9).round(9)
     training = Training(
-        class_rows=tuple(label.rows for label in labels),
+        class_rows=counts,
         unlabelled=source.label_counts.unlabelled,
         left_out=screened.left_out,
         likely_leaks=tuple(screened.leaks),
@@ -65,20 +98,35 @@ def _measured(
         leaves=fitted.leaves,
         importances=importances,
         split=split,
-        validation=validation,
-        held_out=held_out,
-        profile=profile_of(predictor, inputs, fit_rows),
-        sketch=sketch_of(
-            predictor, inputs, entity, rows, split.held_out_by(rows.role, rows.split_hash)
+        validation=figures.validation,
+        held_out=figures.held_out,
+        profile=profile_of(
+            predictor,
+            inputs,
+            fit_rows,
+            figures.tested if split.forward else fit_rows,
+            split.timeline,
         ),
+        periods=figures.periods,
+        entities=figures.entities,
+        half_life=fitted.half_life,
+        sketch=sketch_of(predictor, inputs, entity, rows, rows.held_out_by(split)),
     )
+    names = tuple(label.name for label in labels)
     target = TrainedTarget(
-        column=source.classes.column.name,
-        classes=tuple(label.name for label in labels),
-        base_rates=tuple(label.rows / training.rows for label in labels),
+        column=source.classes.column.name, classes=names, base_rates=tuple(rates.tolist())
     )
     # The file holds nothing of a column that scoring does not read.
     folds = () if split.has_holdout else tuple(fold.only_on(read) for fold in fitted.folds)
     return StoredModel(
         target=target, columns=inputs, predictor=predictor, training=training, folds=folds
     )
+
+
+def _class_rows(source: TrainingSource, split: SplitSpec, rows: Rows) -> tuple[int, ...]:
+    """The rows with a final label. Where that is not all of them, the sample estimates it."""
+    counts, timeline = [label.rows for label in source.classes.labels], split.timeline
+    if timeline and (timeline.final < timeline.latest):
+        weight = rows.weight * split.is_final(rows.values, len(rows))
+        counts = np.bincount(rows.label, weight, len(counts)).round().astype(int).tolist()
+    return tuple(counts)

@@ -32,6 +32,8 @@ class Findings:
     left_out: dict[str, str]
     likely_leaks: list[str]
     dates: list[str]
+    time: str | None
+    """The date that is the rows' time."""
     needs_password: bool
 
 
@@ -80,6 +82,7 @@ def _settings(job: Job, found: Findings, path: Path) -> dict[str, Any]:
     return {
         "source": {key: value for key, value in keys.items() if value},
         "target": target,
+        **({"holdout": {"time": _literal(found.time)}} if found.time else {}),
         "score": {"output": output if source.is_file else {"table": f"{stem}_scores"}},
     }
 
@@ -121,8 +124,11 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
         not found.key
     )
     holdout = [
-        "The table has dates. Holding out its latest rows shows how the model will do later."
+        "The rows' time. Pilz learns from earlier rows and is tested on later ones.",
+        "Write `false` if the rows have no order in time.",
     ]
+    if not found.time:
+        holdout = ["No date looks like the rows' time. If one is, name it here."]
     cost = ["decision:", "  cost: {false_positive: 1, false_negative: 10}", "  capacity: 100"]
     return {
         "source": (source, []),

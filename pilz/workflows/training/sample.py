@@ -1,7 +1,9 @@
 """The start of training, which `init` runs too: count the labels, split, sample and screen."""
 
+import math
+import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -11,17 +13,21 @@ from pilz.darkwing.sampling.budget import plan_budget
 from pilz.darkwing.sampling.pool import Pool
 from pilz.darkwing.sources.keys import check_key, refuse_repeats
 from pilz.darkwing.sources.labels import Classes, LabelCounts, classes_to_learn, count_labels
+from pilz.darkwing.sources.stated_time import time_span, with_stated_time
 from pilz.darkwing.splits.plan import common_digests, plan_split
-from pilz.darkwing.splits.table import LabelledTable
-from pilz.errors import DataError
+from pilz.darkwing.splits.table import Extras, LabelledTable
+from pilz.errors import DataError, JobError
 from pilz.inspection.entities import has_common_values, likely_entity, together
-from pilz.inspection.screening import Screened, is_long_code, screen
+from pilz.inspection.forward_plan import ForwardWishes, plan_timeline
+from pilz.inspection.screening import Reason, Screened, is_long_code, screen
+from pilz.inspection.time_column import find_time, positions_in_time, time_candidates
+from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows
 from pilz.model.columns import Column, Kind
 from pilz.model.training.split import Role, SplitSpec
 from pilz.settings.job import Job
-from pilz.settings.train import Train
 from pilz.workflows.training.candidates import Candidates, candidates, no_features
+from pilz.workflows.training.delay import delay_in_units, today_in_units
 
 
 @dataclass(frozen=True)
@@ -34,16 +40,23 @@ class TrainingSource:
     classes: Classes
     candidates: Candidates
     key: tuple[Column, ...]
+    stated_time: Column | None
+    is_time_sql: bool
+    extras: Extras = field(default_factory=dict)
+    """More values to fetch; see `LabelledTable`."""
 
     def table(self, split: SplitSpec, columns: tuple[Column, ...]) -> LabelledTable:
-        """Its rows under this split, with these columns and the key."""
-        return LabelledTable(self.engine, self.relation, self.classes, split, (*columns, *self.key))
+        """Its rows under this split, with these columns, the key and the time."""
+        every = (*columns, *self.key, *([self.stated_time] if self.stated_time else []))
+        fetched = tuple({column.name: column for column in reversed(every)}.values())[::-1]
+        return LabelledTable(self.engine, self.relation, self.classes, split, fetched, self.extras)
 
 
 @dataclass(frozen=True)
 class TrainingSample:
     """The pool, and the split under which it was drawn."""
 
+    split: SplitSpec
     table: LabelledTable
     pool: Pool
     columns: tuple[Column, ...]
@@ -61,36 +74,94 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
         rarer = min(counts.labels.values(), key=lambda label: (label.rows, label.name))
         target = target.model_copy(update={"positive": rarer.name})
     classes, columns = classes_to_learn(counts, target), tuple(f.exact_column() for f in key)
-    return TrainingSource(engine, relation, counts, classes, candidates(relation, job), columns)
+    timed, time = relation, None
+    if job.holdout.time:
+        timed, time = with_stated_time(engine, relation, job.source, job.holdout.time)
+    offered = candidates(relation, job, time)
+    return TrainingSource(
+        engine, timed, counts, classes, offered, columns, time, timed is not relation
+    )
 
 
-def planned_split(source: TrainingSource, job: Job, seed: int) -> SplitSpec:
+def planned_split(source: TrainingSource, job: Job) -> SplitSpec:
     """The split that the job and the label counts call for."""
+    seed = secrets.randbelow(2**31) if job.train.seed is None else job.train.seed
     columns = source.candidates.columns
     split = plan_split(source.engine, source.relation, source.classes, columns, job, seed)
     return split.model_copy(update={"together": () if split.group else likely_entity(source.key)})
 
 
-def draw_sample(source: TrainingSource, split: SplitSpec, settings: Train) -> TrainingSample:
+def draw_sample(source: TrainingSource, split: SplitSpec, job: Job) -> TrainingSample:
     """Fill the pool. It is filled again if its rows show that the split or a type was wrong."""
-    columns, counts = source.candidates.columns, source.label_counts
-    table = source.table(split, columns)
+    columns, counts, settings = source.candidates.columns, source.label_counts, job.train
+    may_have_time = source.stated_time or (
+        job.holdout.time is None and time_candidates(source.key, columns)
+    )
+    table = source.table(_for_forward_folds(split) if may_have_time else split, columns)
     pool = Pool(table, plan_budget(table, settings), settings)
     if source.key and not (pool.is_whole and not counts.unlabelled):
         rows = counts.unlabelled + sum(label.rows for label in source.classes.labels)
         check_key(source.engine, source.relation, source.key, rows, counts.key_checksum)
     elif source.key and len(np.unique(pool.draws)) < len(pool.draws):
         refuse_repeats(source.engine, source.relation, [part.name for part in source.key])
-    split = split if split.group else _kept_together(source, table, pool.rows)
+    split = split if split.group else _kept_together(source, split, pool.rows)
     columns = tuple(_as_code_if_long(column, source.candidates, pool.rows) for column in columns)
-    if (revised := source.table(split, columns)) != table:
-        table, pool = revised, Pool(revised, plan_budget(revised, settings), settings)
-    _check_split(pool.rows, table)
-    return TrainingSample(table, pool, columns)
+
+    def drawn_under(split: SplitSpec) -> tuple[LabelledTable, Pool]:
+        wanted = source.table(split, columns)
+        if wanted.columns == table.columns and split.assigns_like(table.split):
+            return table, pool
+        return wanted, Pool(wanted, plan_budget(wanted, settings), settings)
+
+    time = source.stated_time or (
+        find_time(source.key, columns, pool.rows) if may_have_time else None
+    )
+    if time:
+        table, pool = drawn_under(_for_forward_folds(split))
+        split = with_timeline(source, split, time, pool.rows, job)
+    elif job.target.delay is not None:
+        raise JobError("target.delay needs the rows' time. Name it in holdout.time.")
+    table, pool = drawn_under(split)
+    _check_split(pool.rows, split)
+    return TrainingSample(split, table, pool, columns)
+
+
+def with_timeline(
+    source: TrainingSource,
+    split: SplitSpec,
+    time: Column,
+    rows: Rows,
+    job: Job,
+    now: float | None = None,
+) -> SplitSpec:
+    """The split with folds that go forward, if these rows allow. Labels are as of `now`."""
+    delay = delay_in_units(job, time)
+    if delay is not None and now is None:
+        # An extract's labels stop where its rows do, the unlabelled ones included.
+        now = today_in_units(job.source, time)
+        if job.source.as_of is None or now is None:
+            span = time_span(source.engine, source.relation, time)
+            now = span and min(span[1], math.inf if now is None else now)
+    tested = job.holdout.fraction or {0: 0.1 if split.holdout < 0.2 else 0.2, 3: 0.36}.get(
+        split.folds, 0.5
+    )
+    wishes = ForwardWishes(tested, 3 if split.folds else 1, delay, now)
+    timeline = plan_timeline(time, rows, split, wishes).model_copy(
+        update={"is_sql": source.is_time_sql}
+    )
+    return (_for_forward_folds(split) if timeline.starts else split).model_copy(
+        update={"timeline": timeline}
+    )
+
+
+def _for_forward_folds(split: SplitSpec) -> SplitSpec:
+    """Every row is a fit row, since its time alone says which folds may see it."""
+    return split.model_copy(update={"holdout": 0.0, "validation": 0.0, "folds": 0})
 
 
 def screened_columns(
     source: TrainingSource,
+    split: SplitSpec,
     columns: Sequence[Column],
     rows: Rows,
     job: Job,
@@ -98,13 +169,18 @@ def screened_columns(
     keep_leaks: bool = False,
 ) -> Screened:
     """The columns that are worth learning from, by these rows' values."""
-    offered, forced = source.candidates, bool(job.features.include)
-    fit_rows = rows.where(rows.role == Role.FIT)
-    screened = screen(columns, fit_rows, offered.integers, forced=forced, keep_leaks=keep_leaks)
-    left_out = offered.left_out | screened.left_out
-    if not screened.usable:
+    offered, forced, timeline = source.candidates, bool(job.features.include), split.timeline
+    rows, left_out = rows.where(Fold(split, 0).training(rows)), dict(offered.left_out)
+    if timeline and timeline.time in source.key and timeline.time.kind.is_time and not forced:
+        columns = (*columns, timeline.time)  # for its calendar; the date itself is never cut
+    screened = screen(columns, rows, offered.integers, forced=forced, keep_leaks=keep_leaks)
+    left_out |= screened.left_out
+    if timeline and not forced:
+        positions = positions_in_time(screened.usable, timeline.of(rows.values), rows)
+        left_out |= dict.fromkeys(positions, Reason.POSITION)
+    if not (usable := [column for column in screened.usable if column.name not in left_out]):
         raise no_features(left_out)
-    return replace(screened, left_out=left_out)
+    return Screened(usable, left_out, screened.leaks)
 
 
 def _as_code_if_long(column: Column, offered: Candidates, rows: Rows) -> Column:
@@ -114,22 +190,19 @@ def _as_code_if_long(column: Column, offered: Candidates, rows: Rows) -> Column:
     return column
 
 
-def _kept_together(source: TrainingSource, table: LabelledTable, rows: Rows) -> SplitSpec:
+def _kept_together(source: TrainingSource, split: SplitSpec, rows: Rows) -> SplitSpec:
     joined = tuple(c.plain for c in together(source.key, source.candidates.columns, rows))
     is_key = len(joined) == 1 and joined[0] in source.key  # which stays whole, however large
     has_common = joined and not is_key and has_common_values(joined, rows)
-    common = common_digests(table, joined) if has_common else ()
-    return table.split.model_copy(update={"together": joined, "common": common})
+    common = common_digests(source.table(split, ()), joined) if has_common else ()
+    return split.model_copy(update={"together": joined, "common": common})
 
 
-def _check_split(rows: Rows, table: LabelledTable) -> None:
-    split = table.split
+def _check_split(rows: Rows, split: SplitSpec) -> None:
     remedy = "Change the `holdout` section, or give it more rows."
-    if len(np.unique(rows.label[rows.role == Role.FIT])) < 2:
+    if len(np.unique(rows.label[Fold(split, 0).training(rows)])) < 2:
         raise DataError(f"The holdout leaves fewer than two classes to learn from. {remedy}")
     if split.has_holdout and not (rows.role == Role.HOLDOUT).any():
-        if split.time and split.group:
-            remedy = "No group lies wholly after the cutoff. For known groups, drop holdout.group."
         raise DataError(f"The holdout would have no rows. {remedy}")
     if split.validation and not (rows.role == Role.VALIDATION).any():
         raise DataError(f"No rows are left for validation. {remedy}")

@@ -32,7 +32,7 @@ def recalibrated(model: StoredModel, rows: Rows, log_odds: Floats) -> StoredMode
         folds=tuple(_between(best, other) for other in others),
     )
     profile = model.training.profile
-    if (rate := likeliest_base_rate(profile, model.predictor, model.inputs, rows)) is not None:
+    if (rate := likeliest_base_rate(profile, model.predictor, rows)) is not None:
         profile = profile.at_base_rate(rate)
     return _moved(
         model, best, tuple((sizes / sizes.sum()).tolist()), histograms, histograms, tuning, profile
@@ -87,16 +87,21 @@ def _moved(
     tuning: Tuning,
     profile: Profile,
 ) -> StoredModel:
-    log_odds = tuple(
-        histogram.model_copy(
-            update={"cuts": tuple(_within(step.slope * cut + shift) for cut in histogram.cuts)}
+    scores = {
+        name: tuple(
+            each.model_copy(
+                update={"cuts": tuple(_within(step.slope * c + shift) for c in each.cuts)}
+            )
+            for each, shift in zip(getattr(profile, name), step.shifts, strict=False)
         )
-        for histogram, shift in zip(profile.log_odds, step.shifts, strict=True)
-    )
+        for name in ("log_odds", "timeless")
+    }
     changes = {
         "validation": validation,
         "held_out": held_out,
-        "profile": profile.model_copy(update={"log_odds": log_odds}),
+        "periods": (),
+        "entities": (),
+        "profile": profile.model_copy(update=scores),
     }
     return StoredModel(
         target=model.target.model_copy(update={"base_rates": base_rates}),

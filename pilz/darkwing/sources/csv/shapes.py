@@ -31,6 +31,7 @@ class CellShape(IntFlag):
     TIMESTAMP = auto()
     INSTANT = auto()
     SPELT_DATE = auto()
+    CLOCK = auto()
     BOOLEAN = auto()
     DIGITS = auto()  # 01234, or too long for a number to hold exactly
     AMOUNT = auto()  # $12, 5%
@@ -64,6 +65,7 @@ _PATTERNS = {
         r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
         rf"|[a-z]{{3,9}} \d\d?, \d{{4}})( {_TIME}( [ap]m)?)?"
     ),
+    CellShape.CLOCK: r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?",
     CellShape.BOOLEAN: "(?i)true|false",
     CellShape.AMOUNT: rf"[+-]?{_UNIT} ?-?\d[\d.,]*|[+-]?\d[\d.,]*[{SPACES}]?{_UNIT}|\(\d[\d.,]*\)",
 }

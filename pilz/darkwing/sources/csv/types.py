@@ -97,6 +97,8 @@ class _Typer:
             return self._number(column, seen)
         if shapes in _TIME:
             return self._time(column, shapes)
+        if shapes is CellShape.CLOCK:
+            return self._cast(column, self._cell(column), "TIME", Kind.CLOCK)
         if shapes is CellShape.BOOLEAN:
             return self._cast(column, self._cell(column), "BOOLEAN", Kind.BOOLEAN)
         return self._text(column, self._doubt(seen, shapes))

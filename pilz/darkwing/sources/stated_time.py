@@ -1,0 +1,49 @@
+"""The rows' time as a job states it: a column, or SQL over the columns."""
+
+import re
+
+from sqlglot import exp
+
+from pilz.codegen.conditions import Scope
+from pilz.codegen.nodes import named, select_from
+from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.values import read
+from pilz.darkwing.engine import Engine
+from pilz.darkwing.relation import Relation, user_sql_of
+from pilz.errors import JobError
+from pilz.model.base import free_name
+from pilz.model.columns import Column, Kind, comparable
+from pilz.model.derived.calendar import Moment
+from pilz.settings.source import Source
+
+
+def with_stated_time(
+    engine: Engine, relation: Relation, source: Source, stated: str
+) -> tuple[Relation, Column]:
+    """The relation, with one more column if the time is SQL, and the time's column."""
+    if not (relation.find(stated) or re.fullmatch(r"\w+", stated)):
+        value = user_sql_of(source, engine.dialect).expression(stated, "holdout.time")
+        stated = free_name("pilz_time", {field.name.lower() for field in relation.fields})
+        select = select_from(
+            relation.select.subquery("pilz_rows"), [exp.Star(), named(value, stated)]
+        )
+        relation = Relation(select, (*relation.fields, engine.describe(select)[-1]))
+    field = relation.field(stated, "holdout.time")
+    column = field.column()
+    if field.doubt or not (column.kind.is_time or column.kind is Kind.NUMBER):
+        problem = field.doubt or f"holds {field.type}. It must hold dates, timestamps or numbers"
+        raise JobError(f"holdout.time names a column that {problem}.")
+    return relation, column
+
+
+def time_span(engine: Engine, relation: Relation, time: Column) -> tuple[float, float] | None:
+    """The earliest and the latest time of all rows, if any has one."""
+    value = read(time, engine.dialect)
+    if time.kind.is_time:
+        scope = Scope.of_source([time], engine.dialect)
+        value = scope.case([(scope.predicate(Moment.of(time).usable), value)])
+    ends = engine.scan(
+        Pipeline(relation.select).grouped([], [exp.Min(this=value), exp.Max(this=value.copy())])
+    )
+    first, last = (comparable(end, time)[0] for end in ends)
+    return None if first is None else (first, last)

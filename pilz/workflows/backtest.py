@@ -1,0 +1,170 @@
+"""`pilz backtest`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from pilz.codegen.flagging import costs_of
+from pilz.darkwing.aggregates.checks import check_costs
+from pilz.darkwing.relation import user_sql_of
+from pilz.errors import DataError, JobError
+from pilz.evaluation.backtest import Backtest, BacktestPeriod, backtest_of
+from pilz.evaluation.decision.operating_point import outcome_over_time
+from pilz.evaluation.decision.thresholds import threshold_for
+from pilz.evaluation.timed_rows import TimedRows
+from pilz.learn.sampler import FixedSample, Rows
+from pilz.model.base import free_name
+from pilz.model.model import StoredModel
+from pilz.model.training.split import SplitSpec
+from pilz.model.training.timeline import Timeline, period_starts
+from pilz.settings.decision import Decision
+from pilz.workflows.evaluate import batch_rows
+from pilz.workflows.session.options import JobOrData, Options
+from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.fitting import fit_model
+from pilz.workflows.training.sample import (
+    TrainingSample,
+    TrainingSource,
+    draw_sample,
+    open_source,
+    planned_split,
+    screened_columns,
+    with_timeline,
+)
+
+_MOST_PERIODS = 36
+_REPLAYED = 0.5
+"""The share of the latest rows that the periods cover."""
+_FEWEST_ROWS = 10
+"""Of each class, for a model to be trained."""
+
+
+def backtest(job: JobOrData, *, periods: int = 6, **options: Unpack[Options]) -> Backtest:
+    """Train at each of some past moments on what was known then, and measure what came next.
+
+    It writes nothing. All models learn from one sample, so no period costs a scan.
+    """
+    if not 1 <= periods <= _MOST_PERIODS:
+        raise JobError(f"--periods is {periods}. It must lie between 1 and {_MOST_PERIODS}.")
+    with started(job, options) as run:
+        batch = batch_rows(run)
+        with run.connect(run.job.source) as engine:
+            run.progress("Sampling")
+            source = _with_costs(run, open_source(run.job, engine))
+            planned = planned_split(source, run.job)
+            sample = draw_sample(source, planned, run.job)
+            return _replayed(run, source, planned, sample, periods, batch)
+
+
+def _with_costs(run: Run, source: TrainingSource) -> TrainingSource:
+    decision, engine = run.job.decision, source.engine
+    costs = costs_of(decision, user_sql_of(run.job.source, engine.dialect))
+    if decision and decision.costs_by_row:
+        check_costs(engine, source.relation, costs)
+    taken = {field.name.lower() for field in source.relation.fields}
+    return replace(source, extras={free_name("pilz_cost", taken): cost for cost in costs})
+
+
+def _replayed(
+    run: Run,
+    source: TrainingSource,
+    planned: SplitSpec,
+    sample: TrainingSample,
+    periods: int,
+    batch: int | None,
+) -> Backtest:
+    timeline, labels = _forward_timeline(sample.split), source.classes.labels
+    if run.job.decision and len(labels) > 2:
+        raise JobError("A `decision` needs two classes. Set target.positive, or remove it.")
+    rows = sample.pool.rows.where(timeline.of(sample.pool.rows.values) <= timeline.final)
+    times, rarest = timeline.of(rows.values), int(np.argmin([each.rows for each in labels]))
+    starts = _starts(timeline, rows, periods, len(labels))
+    number = np.searchsorted(starts, times, side="right") - 1
+    by_model = []
+    for at, start in enumerate(starts):
+        run.progress(f"Training as of {timeline.shown(start)}")
+        known = rows.where((times < start) & (times + timeline.delay <= start))
+        model = _trained_then(run, source, planned, sample, known, start)
+        measured = []
+        for later in range(at, len(starts)):
+            inside = rows.where(number == later).read_as(model.inputs)
+            log_odds = model.log_odds_by_fold(inside.values, np.zeros_like(inside.label))
+            timed = TimedRows.of(timeline, inside, log_odds, list(source.extras))
+            figures = timed.figures(timeline.shown(starts[later]), rarest if labels[2:] else 0)
+            period = BacktestPeriod(figures, round(known.weight.sum()))
+            measured.append(_decided(period, timed, model, run.job.decision, batch))
+        by_model.append(measured)
+    time = str(run.job.holdout.time) if timeline.is_sql else timeline.time.name
+    positive = labels[rarest if labels[2:] else 1].name
+    return backtest_of(source.classes.column.name, positive, time, by_model)
+
+
+def _forward_timeline(split: SplitSpec) -> Timeline:
+    if not split.timeline:
+        raise JobError("A backtest needs the rows' time. Name it in holdout.time.")
+    if not split.forward:
+        raise DataError(
+            f"{split.timeline.time.name!r} has too few periods or target rows for a backtest."
+        )
+    return split.forward
+
+
+def _starts(timeline: Timeline, rows: Rows, periods: int, classes: int) -> Sequence[float]:
+    """The moments to train at: those at which every class had enough final labels."""
+    times, shares = timeline.of(rows.values), _REPLAYED * np.arange(periods, 0, -1) / periods
+    dated = np.isfinite(times)
+
+    def has_past(start: float) -> bool:
+        known = rows.label[(times < start) & (times + timeline.delay <= start)]
+        counts = np.bincount(known, minlength=classes)
+        return bool(counts.min() and np.sort(counts)[-2] >= _FEWEST_ROWS)
+
+    starts = period_starts(timeline.days(times[dated]), rows.weight[dated], shares)
+    if not (usable := [*filter(has_past, starts)]):
+        raise DataError("At none of the past moments had every class enough rows to train on.")
+    return usable
+
+
+def _trained_then(
+    run: Run,
+    source: TrainingSource,
+    planned: SplitSpec,
+    sample: TrainingSample,
+    known: Rows,
+    now: float,
+) -> StoredModel:
+    """The columns too are screened by the rows known then, so that nothing later has a say."""
+    job, timeline = run.job, _forward_timeline(sample.split)
+    entities = {"together": sample.split.together, "common": sample.split.common}
+    split = with_timeline(
+        source, planned.model_copy(update=entities), timeline.time, known, job, now
+    )
+    if not split.forward:  # the sample has no held-out rows, so shuffled folds must serve
+        split = split.model_copy(update={"holdout": 0.0, "validation": 0.0, "folds": 3})
+    screened = screened_columns(source, split, sample.columns, known, job)
+    sampler = FixedSample(known.read_as(screened.usable))
+    return fit_model(source, split, sampler, screened, job.train, len)
+
+
+def _decided(
+    period: BacktestPeriod,
+    timed: TimedRows,
+    model: StoredModel,
+    decision: Decision | None,
+    batch: int | None,
+) -> BacktestPeriod:
+    if decision is None:
+        return period
+    try:
+        threshold = threshold_for(decision, model)
+    except JobError as error:  # a floor that so few rows could not promise
+        return replace(period, no_decision=str(error))
+    outcome = outcome_over_time(timed, decision, threshold, batch)
+    return replace(
+        period,
+        flagged=round(outcome.true_positives + outcome.false_positives),
+        precision=outcome.precision.value if outcome.precision else None,
+        saving=outcome.saving_against_nobody.value if outcome.saving_against_nobody else None,
+    )
