@@ -25,7 +25,7 @@ from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 from pilz.model.model import StoredModel
 from pilz.model.training.split import SplitSpec
-from pilz.model.training.timeline import SEEN_BY_ALL, Timeline
+from pilz.model.training.timeline import SEEN_BY_ALL, Timeline, usual_end
 from pilz.settings.source import Source
 
 SAMPLE_ROWS = 500_000
@@ -171,7 +171,7 @@ def _is_settled(timeline: Timeline, times: Floats) -> Mask:
     """Whose labels are final. In an extract of the training table, they stop where its rows do."""
     now = timeline.present()
     if now is None or (times <= timeline.latest).any():
-        last = np.nanmax(np.append(times[np.isfinite(times)], timeline.first))
+        last = np.nanmax(np.append(times[times <= usual_end(times)], timeline.first))
         now = last if now is None else min(now, last)
     is_late: Mask = times + timeline.delay > now
     return ~is_late if timeline.delay else np.ones(len(times), dtype=np.bool_)

@@ -11,7 +11,7 @@ from pilz.model.base import Floats, Ints
 from pilz.model.columns import Column
 from pilz.model.derived.calendar import Moment
 from pilz.model.training.split import SplitSpec
-from pilz.model.training.timeline import Timeline, period_starts
+from pilz.model.training.timeline import Timeline, period_starts, usual_end
 
 _FEWEST_PERIODS = 4
 _FEWEST_ROWS = 25
@@ -37,8 +37,8 @@ class ForwardWishes:
 
 def plan_timeline(time: Column, rows: Rows, split: SplitSpec, wishes: ForwardWishes) -> Timeline:
     """The timeline of these rows. It has no folds if there are too few periods or target rows."""
-    times = rows.values[time.name].to_numpy()
-    is_dated = np.isfinite(Moment.of(time).seconds(rows.values) if time.kind.is_time else times)
+    times = known_times(time, rows)
+    is_dated = times <= usual_end(times)
     if not is_dated.any():
         raise DataError(f"The rows' time, {time.name!r}, is missing in every row.")
     order = np.flatnonzero(is_dated)[np.argsort(times[is_dated], kind="stable")]
@@ -64,6 +64,13 @@ def plan_timeline(time: Column, rows: Rows, split: SplitSpec, wishes: ForwardWis
         if _has_enough(forward, times, label, rows.split_hash[order]):
             return _with_new_entities(forward, split, times, rows.split_hash[order])
     return timeline
+
+
+def known_times(time: Column, rows: Rows) -> Floats:
+    """With NaN also for a date that stands for "never"."""
+    times = rows.values[time.name].to_numpy()
+    seconds = Moment.of(time).seconds(rows.values) if time.kind.is_time else times
+    return np.where(np.isfinite(seconds), times, np.nan)
 
 
 def _starts(times: Floats, weight: Floats, wishes: ForwardWishes) -> tuple[float, ...]:

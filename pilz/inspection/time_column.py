@@ -13,20 +13,37 @@ from pilz.model.columns import Column, Kind
 from pilz.model.derived.calendar import Moment
 
 _ROWS = 20_000
-_MOST_MISSING = 0.02
+_MOST_MISSING = 0.1
 _BIRTH = re.compile(r"birth|\b(dob|born|bday)\b|geburt|nacim|naiss")
 _NOT_THE_TIME = re.compile(
     rf"{_BIRTH.pattern}|\b(last|latest|prev\w*|next|end|ends|until|due|exp)\b"
     r"|\b(expir|matur|renew|updat|modif|load|ingest|etl|sync|extract|cancel|clos|churn|delet|resol)"
+    r"|\b(paid|shipped|deliver|settled|refund|returned|complet)"
 )
 """A trait of a person, another event, or something that happens to the row afterwards."""
-_THE_TIME = re.compile(r"(event |snapshot )?(date|time|timestamp|day|month|period|cutoff|as of)")
+_PERIOD = "(month|period|week|quarter|year)"
+_THE_TIME = re.compile(
+    rf"(event |snapshot |report\w* )?(date|time|timestamp|day|month|period|cutoff|as of)( date)?"
+    rf"|({_PERIOD} (end|start)|(end|start) of {_PERIOD})( date)?"
+)
+_COUNTS_TIME = re.compile(rf"\b({_PERIOD}|day|date|yyyymm(dd)?|ym)\b")
 
 
 def time_candidates(key: Sequence[Column], columns: Sequence[Column]) -> list[Column]:
     """The columns that could be the rows' time, by their kinds and names."""
-    dates = [column for column in columns if not _NOT_THE_TIME.search(words_of(column.name))]
+    dates = [c for c in columns if _is_named_so(c) or not _NOT_THE_TIME.search(words_of(c.name))]
     return [column for column in (*key, *dates) if column.kind.is_time]
+
+
+def period_number(key: Sequence[Column]) -> Column | None:
+    """The one whole number, in a key of several parts and no date, that is named as a period."""
+    periods = [c for c in key if c.kind is Kind.CODE and _COUNTS_TIME.search(words_of(c.name))]
+    is_clear = len(periods) == 1 < len(key) and not any(column.kind.is_time for column in key)
+    return periods[0] if is_clear else None
+
+
+def _is_named_so(column: Column) -> bool:
+    return bool(_THE_TIME.fullmatch(words_of(column.name)))
 
 
 def find_time(key: Sequence[Column], columns: Sequence[Column], rows: Rows) -> Column | None:
@@ -40,7 +57,8 @@ def find_time(key: Sequence[Column], columns: Sequence[Column], rows: Rows) -> C
             return column
         if not (is_birth_date(column, rows) or _has_its_age_beside_it(seconds, columns, rows)):
             # A row is scored once all that it holds is known, and a plan for the future is not it.
-            found[column] = np.nanquantile(seconds, 0.9) < _now(), np.nanmean(seconds)
+            is_past = np.nanquantile(seconds, 0.9) < _now()
+            found[column] = _is_named_so(column), is_past, np.nanmean(seconds)
     return max(found, key=lambda column: found[column], default=None)
 
 

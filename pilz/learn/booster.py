@@ -139,8 +139,8 @@ class Booster:
         self.trees.append(BoostedTree(number, tree.root, merges))
         return tree.root.splits
 
-    def validation_loss(self) -> float:
-        """Of the trees so far. A later period is taken at its true level, as no tree knows it."""
+    def settle_test_level(self) -> None:
+        """Move a forward fold's test period a step towards its true level, which no tree knows."""
         residuals = self.residuals
         if self.levels and self.fold.split.forward:
             target, other = (residuals.gradient.take(side).sum() for side in residuals.validation)
@@ -149,6 +149,11 @@ class Booster:
             )
             self.levels.points[-1] += points
             residuals.add(residuals.validation, points)
+
+    def validation_loss(self) -> float:
+        """Of the trees so far, after one more step of `settle_test_level`."""
+        self.settle_test_level()
+        residuals = self.residuals
         return residuals.objective.loss(residuals.against, residuals.validation)
 
     def region(self, path: NodePath) -> Region:

@@ -26,7 +26,7 @@ class Fitted:
 
     predictor: Predictor
     folds: tuple[Predictor, ...]
-    """Each was fitted and calibrated without one fold's rows. Empty unless cross-fitted."""
+    """Each was fitted and calibrated without one fold's rows. Empty if there are no folds."""
     validation: Rows
     """The validation rows, or all fit rows if cross-fitted."""
     validation_log_odds: Floats

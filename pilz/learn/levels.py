@@ -2,7 +2,8 @@
 
 Trees never split on the rows' time, or the future would get whatever its last bin happened to
 hold. Instead each stretch of the past has a level of its own, which keeps a rise or fall of the
-rate out of the other features. Later rows get a faded average of the recent levels.
+rate out of the other features. The model keeps these as one lookup on the time, and later
+rows get a faded average of the recent ones.
 """
 
 import math

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pilz.learn.booster import Booster
 from pilz.learn.derived import arithmetic, crosses
-from pilz.learn.derived.search import Finder, derive_features, on_trial
+from pilz.learn.derived.search import Finder, calendar_parts, derive_features
 from pilz.learn.tree.conditions import split_of
 from pilz.learn.tree.grower import TreeShape
 from pilz.model.columns import Column
@@ -74,9 +74,10 @@ class Schedule:
             settings.n_trees >= _FEWEST_FOR_STUMPS,
         )
         if not has_stumps:
-            self._derive([on_trial])
+            self._derive([calendar_parts])
         self._post_stratify(full)
-        self._refit_levels()
+        if not lead.dates.may_be_seasonal:  # or the levels would take the months' part
+            self._refit_levels()
         self._grow(full, 1)
         if has_stumps:
             self._main_effects(TreeShape(1, 1, settings.learning_rate or STUMP_RATE))
@@ -92,9 +93,14 @@ class Schedule:
         return half_life
 
     def _main_effects(self, stump: TreeShape) -> None:
-        self._stumps(stump, 1 / 2 if self._boosters[0].dates.on_trial else _STUMP_SHARE)
-        self._refit_levels()
-        self._try(stump, [on_trial])
+        dates = self._boosters[0].dates
+        self._stumps(stump, 1 / 2 if dates.on_trial else _STUMP_SHARE)
+        if not dates.may_be_seasonal:
+            self._refit_levels()
+        self._try(stump, [calendar_parts])
+        if dates.may_be_seasonal:
+            self._refit_levels()
+            self._stumps(stump)
         finders = [crosses.find, arithmetic.find] if self._settings.n_dims > 1 else []
         for _ in range(_SEARCHES):
             if self._boosters[0].fold.split.forward:  # what fits the past may not last
@@ -172,8 +178,8 @@ class Schedule:
     def _refit_levels(self) -> None:
         for booster in self._boosters:
             booster.refit_levels()
-        for _ in range(3 if self._boosters[0].levels else 0):  # which settles the test periods'
-            self._loss()
+            for _ in range(3):  # each step comes nearer
+                booster.settle_test_level()
 
     def _post_stratify(self, full: TreeShape) -> None:
         """A trial tree finds the cells whose exact counts matter most."""

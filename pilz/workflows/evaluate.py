@@ -25,6 +25,7 @@ from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
+from pilz.model.training.timeline import SEEN_BY_ALL
 from pilz.settings.source import Source
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
@@ -94,9 +95,18 @@ def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
 
 
 def counted(
-    run: Run, model: StoredModel, table: LabelledTable, source: Source, by: str | None = None
+    run: Run,
+    model: StoredModel,
+    table: LabelledTable,
+    source: Source,
+    by: str | None = None,
+    *,
+    as_deployed: bool = False,
 ) -> tuple[Counts, OutOfSample, TimedRows | None]:
-    """The rows that the model never saw, counted by probability, and the sample that told them."""
+    """The rows that the model never saw, counted by probability, and the sample that told them.
+
+    With `as_deployed`, forward folds do not stand in for the model, which knows more than they.
+    """
     engine, decision = table.engine, run.job.decision
     values = costs_of(decision, user_sql_of(source, engine.dialect))
     if decision and decision.costs_by_row:
@@ -107,6 +117,10 @@ def counted(
         extras[segment] = segment_value(engine, table.relation, table.relation.field(by, "--by"))
     table = replace(table, extras=extras)
     sample = sampled(table, model, is_training=run.is_training_source(source))
+    if as_deployed and model.training.split.forward:
+        sample = replace(
+            sample, held_out_by=np.where(sample.is_new, sample.held_out_by, SEEN_BY_ALL)
+        )
     sample.refuse_if_none()
     rows, held_out_by = sample.rows.where(sample.usable), sample.held_out_by[sample.usable]
     is_tuned_on = was_tuned_on(model, rows)

@@ -53,7 +53,9 @@ def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> E
 def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation:
     """The explanation of a model, which `report` shows too."""
     run.progress("Finding rules")
-    ensembles = dict(zip(model.target.modelled, model.predictor.ensembles, strict=True))
+    timeline = model.training.split.timeline
+    predictor = model.predictor.for_later_rows(timeline.time.name if timeline else None)
+    ensembles = dict(zip(model.target.modelled, predictor.ensembles, strict=True))
     with run.connect(run.job.source) as engine:
         table = labelled_table(engine, model, run.job.source, "source", run.job.holdout.time)
         sample = sampled(

@@ -82,7 +82,7 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
         run.progress("Scoring labelled rows")
         try:
             table = labelled_table(engine, model, source, section, job.holdout.time)
-            counts = counted(run, model, table, source)[0]
+            counts = counted(run, model, table, source, as_deployed=True)[0]
         except UnknownRowsError:  # rows that it may have trained on prove nothing
             counts = None
     shifted = _score_shifts(run, model, then, scores)
@@ -202,7 +202,11 @@ def _if_trained_on(
         table = labelled_table(engine, model, source, section, run.job.holdout.time, in_batch)
     except DataError:  # labels alone, or none for this batch
         return None
-    return counted(run, model, table, source)[0] if sampled(table, model).has_copies else None
+    return (
+        counted(run, model, table, source, as_deployed=True)[0]
+        if sampled(table, model).has_copies
+        else None
+    )
 
 
 def _findings(

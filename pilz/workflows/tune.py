@@ -11,7 +11,7 @@ from pilz.model.model import StoredModel
 from pilz.workflows.model import Model
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
-from pilz.workflows.training.tuning import recalibrated, shifted
+from pilz.workflows.training.tuning import at_deployed_level, recalibrated, shifted
 
 _ROWS = 300_000
 _FEWEST_ROWS = 10
@@ -68,5 +68,5 @@ def _refitted(run: Run, model: StoredModel) -> StoredModel:
             f"Of the rows that the model never saw, the rarer class has only {rarer}. Tuning "
             f"needs {_FEWEST_ROWS}, and gains little with under a hundred."
         )
-    log_odds = model.log_odds_by_fold(rows.values, sample.held_out_by[sample.usable])
+    log_odds = at_deployed_level(model, rows, sample.held_out_by[sample.usable])
     return recalibrated(model, rows, log_odds)

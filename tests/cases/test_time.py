@@ -277,3 +277,68 @@ def test_a_large_table_needs_no_scan_for_a_fold(young):
         for time in (None, False)
     )
     assert forward.summary.time.forward_folds == 3 and forward.scans <= shuffled.scans
+
+
+@pytest.fixture(scope="module")
+def stepped():
+    year, later = payments(BY_AMOUNT * either(DAY > 320, 1.0, 0.3))
+    return pilz.train(year, train={"n_trees": 40}, **JOB), year, later
+
+
+def test_tuning_on_recent_training_rows_does_not_count_the_drift_twice(stepped):
+    model, year, later = stepped
+    tuned = pilz.tune(year.filter(date(2024, 11, 20) < AT), model=model)
+    assert chances(tuned, later).mean() == pytest.approx(later["rate"].mean(), rel=0.15)
+    stated = pilz.tune(year, model=model, base_rate=0.1)
+    assert stated.summary.classes["true"].base_rate == pytest.approx(0.1)
+
+
+def test_drift_that_the_model_has_learned_is_no_alert(stepped):
+    model, year, later = stepped
+    assert pilz.monitor(later, model=model).alerts == []
+    assert "fraud" not in pilz.monitor(year, model=model).alerts
+    assert (
+        "fraud" in pilz.monitor(later.with_columns(fraud=pl.col("id") % 3 == 0), model=model).alerts
+    )
+
+
+@pytest.mark.parametrize("holdout", [{}, {"time": False}])
+def test_a_season_is_learned(holdout):
+    days = pl.Series(np.random.default_rng(0).integers(0, 4 * 365, 20_000))
+    frame = pl.select(day=pl.date(2020, 1, 1) + pl.duration(days=days), x=days % 2)
+    frame = frame.with_columns(
+        y=tables.labels(-2.5 + 0.9 * np.cos(days.to_numpy() / 365 * 2 * np.pi))
+    )
+    model = pilz.train(frame, target="y", holdout=holdout)
+    winter, summer = chances(
+        model, pl.DataFrame({"day": [date(2025, 1, 5), date(2025, 7, 5)], "x": 0})
+    )
+    assert winter == pytest.approx(0.165, rel=0.25) and summer == pytest.approx(0.033, rel=0.4)
+
+
+@pytest.mark.parametrize(
+    ("name", "period", "in_key"),
+    [
+        ("month_end", AT.dt.month_end().dt.date(), False),
+        ("month", AT.dt.year() * 100 + AT.dt.month(), True),
+        ("sold", pl.when(pl.col("id") % 20 > 0).then(AT), False),
+    ],
+)
+def test_the_time_of_common_tables_is_found(name, period, in_key, stepped):
+    def shaped(rows):
+        return rows.select("id", "amount", "fraud", period.alias(name), signup=AT - timedelta(300))
+
+    source = {"key": ["id", name] if in_key else "id"}
+    model = pilz.train(
+        shaped(stepped[1]), target="fraud", source=source, train={"n_trees": 8, "pool_rows": 9000}
+    )
+    assert (model.summary.time.column, model.summary.time.forward_folds > 0) == (name, True)
+    assert name not in pilz.monitor(shaped(stepped[2]), model=model).alerts
+
+
+@pytest.mark.parametrize("delay", [None, 30])
+def test_one_mistyped_year_changes_nothing(delay):
+    year = payments(BY_AMOUNT, 6000)[0]
+    slip = year.with_columns(at=either(pl.col("id") == 7, AT.dt.offset_by("2y"), AT))
+    options = {"target": {"column": "fraud", "delay": delay}, "train": {"n_trees": 4}}
+    assert len({pilz.train(rows, **options).summary.time.final for rows in (year, slip)}) == 1

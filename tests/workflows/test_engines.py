@@ -83,7 +83,7 @@ def test_the_other_commands_work_on_a_time_and_group_holdout(everywhere):
         pilz.evaluate(everywhere.job, on=everywhere.table("copied")).classes[0].metrics.rows == 770
     )
     assert pilz.explain(everywhere.job).rules[0].lift > 1.5
-    assert pilz.monitor(everywhere.job).labelled_rows == 770
+    assert pilz.monitor(everywhere.job).labelled_rows == 0  # the model itself has seen them all
     assert not pilz.train(everywhere.job, if_better=True).comparison.replaced
 
 

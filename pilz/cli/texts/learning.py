@@ -62,6 +62,8 @@ def trained(model: Model) -> Iterator[str]:
     yield from _remarks(summary.unlabelled, summary.left_out, summary.likely_leaks)
     if summary.time:
         yield from _time(summary.time)
+    elif any(column.kind.is_time for column in model.stored.inputs):
+        yield "The folds are shuffled. If a date is the rows' time, name it in holdout.time."
     if summary.together and not (summary.time and summary.time.forward_folds):
         alike = f"share {summary.together[0]}" if len(summary.together) == 1 else "are copies"
         yield f"Rows that {alike} were kept on one side, so that none vouches for another."

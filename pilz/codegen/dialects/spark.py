@@ -54,4 +54,5 @@ class Spark(Dialect):
         return nodes.total([nodes.times(days, 86_400), *within])
 
     def duration(self, column: Sql) -> Sql:
-        return nodes.divided(column, exp.var("INTERVAL '1' SECOND"))
+        seconds = exp.Cast(this=column, to=exp.var("INTERVAL SECOND"))
+        return cast(exp.Cast(this=seconds, to=exp.var("DECIMAL(24, 6)")), "DOUBLE")

@@ -1,13 +1,14 @@
 """The rows' time as a job states it: a column, or SQL over the columns."""
 
+import math
 import re
 
 from sqlglot import exp
 
 from pilz.codegen.conditions import Scope
-from pilz.codegen.nodes import named, select_from
+from pilz.codegen.nodes import at_least, case, named, select_from
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.values import read
+from pilz.codegen.values import literal, read
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Relation, user_sql_of
 from pilz.errors import JobError
@@ -36,12 +37,19 @@ def with_stated_time(
     return relation, column
 
 
-def time_span(engine: Engine, relation: Relation, time: Column) -> tuple[float, float] | None:
-    """The earliest and the latest time of all rows, if any has one."""
+def time_span(
+    engine: Engine, relation: Relation, time: Column, until: float = math.inf
+) -> tuple[float, float] | None:
+    """The earliest and the latest time of all rows up to `until`, if any has one."""
     value = read(time, engine.dialect)
     if time.kind.is_time:
         scope = Scope.of_source([time], engine.dialect)
         value = scope.case([(scope.predicate(Moment.of(time).usable), value)])
+    if math.isfinite(until):
+        bound = literal(
+            math.floor(until) if time.kind.is_time else until, time.kind, engine.dialect
+        )
+        value = case([(at_least(bound, value.copy()), value)])
     ends = engine.scan(
         Pipeline(relation.select).grouped([], [exp.Min(this=value), exp.Max(this=value.copy())])
     )

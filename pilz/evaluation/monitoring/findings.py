@@ -1,5 +1,6 @@
 """What `pilz monitor` finds, and what to do about it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
@@ -76,6 +77,10 @@ class Monitoring:
 def shifts(model: StoredModel, job: Job, binned: Binned, *, alerting: bool = True) -> list[Shift]:
     """Largest first."""
     ignored, found = {column.lower() for column in job.monitor.ignore}, []
+    if (timeline := model.training.split.timeline) and not timeline.time.kind.is_time:
+        ignored.add(timeline.time.name.lower())  # which is bound to move on
+    if timeline and timeline.is_sql:  # as are the columns that it is made of
+        ignored |= set(re.findall(r"\w+", str(job.holdout.time).lower()))
     for column, (then, counts) in binned.items():
         rows = model.training.profile.rows
         shift = shift_of(
@@ -90,8 +95,21 @@ def shifts(model: StoredModel, job: Job, binned: Binned, *, alerting: bool = Tru
 def label_checks(model: StoredModel, job: Job, counts: Counts, batch_rows: int) -> list[Check]:
     """Compare the labelled rows' figures with those from training."""
     target, gap, checks = model.target, job.monitor.max_gap, []
-    for label, then in zip(target.modelled, model.training.held_out, strict=True):
-        found = ranking_checks(then, counts.by_probability(label).histogram, gap)
+    held_out, is_forward = model.training.held_out, model.training.split.forward
+    if is_forward:  # at the rate that the model expects now, and not at that of its folds' periods
+        rates = (target.base_rates[label] for label in target.modelled)
+        held_out = tuple(
+            h.reweighted(h.base_rate, r) if h.base_rate else h
+            for h, r in zip(held_out, rates, strict=True)
+        )
+    for label, then in zip(target.modelled, held_out, strict=True):
+        rate, calibration, *rest = ranking_checks(then, counts.by_probability(label).histogram, gap)
+        # A rate that the model foretold, as it may a season's, calls for nothing.
+        found = [
+            replace(rate, alert=rate.alert and (calibration.alert or not is_forward)),
+            calibration,
+            *rest,
+        ]
         of_class = "" if target.is_binary else f" of {target.classes[label]}"
         checks += [replace(check, name=check.name + of_class) for check in found]
     if not (decision := job.decision):
@@ -101,6 +119,6 @@ def label_checks(model: StoredModel, job: Job, counts: Counts, batch_rows: int) 
     cut = operating_point(now, decision, threshold, rows).cut
     if decision.costs_by_row:
         return [*checks, promise_check(now, cut, counts.promised(cut), gap)]
-    before = Ranking.of(model.training.held_out[0], decision.cost.fixed if decision.cost else None)
+    before = Ranking.of(held_out[0], decision.cost.fixed if decision.cost else None)
     cuts = operating_point(before, decision, threshold, rows).cut, cut
     return checks + decision_checks(before, now, cuts, decision.cost is not None, gap)

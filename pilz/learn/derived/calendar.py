@@ -28,6 +28,16 @@ class DateFeatures:
     open_ended: frozenset[str] = frozenset()
     """Dates that are features, but that later rows may carry past their last cut."""
 
+    @property
+    def may_be_seasonal(self) -> bool:
+        """Whether a month is on trial."""
+        return any(map(is_season, self.on_trial))
+
+
+def is_season(feature: Derived) -> bool:
+    """Whether this is a date's month."""
+    return isinstance(feature, Calendar) and feature.part == "month"
+
 
 def date_features(
     dates: Sequence[Column], events: Sequence[Column], taken: set[str], values: Values

@@ -13,7 +13,7 @@ Finder = Callable[[Booster, Sequence[Column], Rows, set[str], int], list[Groupin
 """Proposes features from a booster, its columns and training rows, the taken names and a seed."""
 
 
-def on_trial(
+def calendar_parts(
     booster: Booster, columns: Sequence[Column], rows: Rows, taken: set[str], seed: int
 ) -> list[Grouping]:
     """The `Finder` of the calendar parts with long cycles."""

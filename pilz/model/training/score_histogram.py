@@ -53,6 +53,26 @@ class ScoreHistogram(Frozen):
             other_rows=tuple(total(~is_target).astype(int).tolist()),
         )
 
+    @property
+    def base_rate(self) -> float:
+        """The share of target rows."""
+        return sum(self.target) / (sum(self.target) + sum(self.other))
+
+    def reweighted(self, old_rate: float, new_rate: float) -> "ScoreHistogram":
+        """The same rows, with their weights and probabilities moved between two base rates."""
+        other, target = (1 - new_rate) / (1 - old_rate), new_rate / old_rate
+
+        def moved(predicted: tuple[float, ...]) -> tuple[float, ...]:
+            return tuple(p * target / (p * target + (1 - p) * other) for p in predicted)
+
+        changes = {
+            "probability": moved(self.probability),
+            "lowest": moved(self.lowest),
+            "target": tuple(weight * target for weight in self.target),
+            "other": tuple(weight * other for weight in self.other),
+        }
+        return self.model_copy(update=changes)
+
 
 def score_histograms(
     log_odds: Floats, label: NDArray[np.int64], weight: Floats

@@ -48,7 +48,7 @@ class Timeline(Frozen):
     def span_shown(self, span: float) -> str:
         """A length of time as a person would write it."""
         if not self.time.kind.is_time:
-            return f"{span:.3g}"
+            return f"{span:.3g} of {self.time.name}"
         days = span / self.time.kind.ticks_a_day
         return f"{days:.0f} days" if days >= 1.5 else f"{days * 24:.2g} hours"
 
@@ -116,3 +116,15 @@ def period_starts(times: Floats, weight: Floats, shares: Floats) -> tuple[float,
     from_here = np.cumsum(sizes[::-1])[::-1] / sizes.sum()
     nearest = np.rint(np.interp(-shares, -from_here, np.arange(len(distinct)))).astype(int)
     return tuple(np.unique(distinct[nearest]).tolist())
+
+
+def usual_end(times: Floats) -> float:
+    """A time a little beyond the bulk of the rows. The odd one after it is a slip, such as 2042."""
+    times = times[np.isfinite(times)]
+    if not len(times):
+        return math.inf
+    first, last = (
+        np.quantile(times, 0.002, method="lower"),
+        np.quantile(times, 0.998, method="higher"),
+    )
+    return float(last + 0.1 * (last - first))

@@ -9,7 +9,7 @@ from pilz.inspection.profile import profile_of
 from pilz.inspection.provenance import sketch_of
 from pilz.inspection.screening import Screened
 from pilz.inspection.time_column import is_birth_date, moves_with
-from pilz.learn.derived.calendar import DateFeatures, date_features
+from pilz.learn.derived.calendar import DateFeatures, date_features, is_season
 from pilz.learn.fit import Fitted, fit
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows, Sampler
@@ -64,6 +64,11 @@ def _dates(columns: Sequence[Column], timeline: Timeline | None, rows: Rows) -> 
     moving = {c.name for c in dates if timeline and moves_with(c, timeline.of(rows.values), rows)}
     taken = {column.name.lower() for column in columns}
     sure, on_trial = date_features(dates, events, taken, rows.values)
+    if not (timeline and timeline.starts):  # in shuffled folds, a month never beats the date itself
+        sure, on_trial = (
+            (*sure, *filter(is_season, on_trial)),
+            tuple(f for f in on_trial if not is_season(f)),
+        )
     return DateFeatures(sure, on_trial, frozenset(moving), frozenset(c.name for c in events))
 
 
@@ -72,6 +77,11 @@ def _measured(
 ) -> StoredModel:
     fit_rows, labels = rows.where(Fold(split, 0).training(rows)), source.classes.labels
     predictor, importances = centre(fitted.predictor, fit_rows)
+    if (
+        split.timeline
+        and (later := predictor.for_later_rows(split.timeline.time.name)) != predictor
+    ):
+        importances = centre(later, fit_rows)[1]  # the past's levels move no later row
     read, fetched = predictor.columns_read(), needed_columns(source, split, screened)
     inputs = tuple(column for column in fetched if column.name in read)
     entity = [

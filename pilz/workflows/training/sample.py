@@ -18,16 +18,20 @@ from pilz.darkwing.splits.plan import common_digests, plan_split
 from pilz.darkwing.splits.table import Extras, LabelledTable
 from pilz.errors import DataError, JobError
 from pilz.inspection.entities import has_common_values, likely_entity, together
-from pilz.inspection.forward_plan import ForwardWishes, plan_timeline
+from pilz.inspection.forward_plan import ForwardWishes, known_times, plan_timeline
 from pilz.inspection.screening import Reason, Screened, is_long_code, screen
-from pilz.inspection.time_column import find_time, positions_in_time, time_candidates
+from pilz.inspection.time_column import find_time, period_number, positions_in_time, time_candidates
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows
 from pilz.model.columns import Column, Kind
 from pilz.model.training.split import Role, SplitSpec
+from pilz.model.training.timeline import usual_end
 from pilz.settings.job import Job
 from pilz.workflows.training.candidates import Candidates, candidates, no_features
 from pilz.workflows.training.delay import delay_in_units, today_in_units
+
+_TESTED_BY_FOLDS = {3: 0.36, 5: 0.5}
+"""The share of the latest rows that is tested, by the shuffled folds that it replaces."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,12 @@ class TrainingSource:
     is_time_sql: bool
     extras: Extras = field(default_factory=dict)
     """More values to fetch; see `LabelledTable`."""
+
+    @property
+    def dated_key(self) -> tuple[Column, ...]:
+        """The key, in which a period's number passes for a date, so that it is no entity."""
+        as_date = {"kind": Kind.DATE}
+        return tuple(c.model_copy(update=as_date) if c == self.stated_time else c for c in self.key)
 
     def table(self, split: SplitSpec, columns: tuple[Column, ...]) -> LabelledTable:
         """Its rows under this split, with these columns, the key and the time."""
@@ -77,6 +87,9 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
     timed, time = relation, None
     if job.holdout.time:
         timed, time = with_stated_time(engine, relation, job.source, job.holdout.time)
+    elif job.holdout.time is None and (period := period_number(columns)):
+        timed, time = with_stated_time(engine, relation, job.source, period.name)
+    columns = tuple(time if time and time.name == part.name else part for part in columns)
     offered = candidates(relation, job, time)
     return TrainingSource(
         engine, timed, counts, classes, offered, columns, time, timed is not relation
@@ -88,7 +101,9 @@ def planned_split(source: TrainingSource, job: Job) -> SplitSpec:
     seed = secrets.randbelow(2**31) if job.train.seed is None else job.train.seed
     columns = source.candidates.columns
     split = plan_split(source.engine, source.relation, source.classes, columns, job, seed)
-    return split.model_copy(update={"together": () if split.group else likely_entity(source.key)})
+    return split.model_copy(
+        update={"together": () if split.group else likely_entity(source.dated_key)}
+    )
 
 
 def draw_sample(source: TrainingSource, split: SplitSpec, job: Job) -> TrainingSample:
@@ -140,10 +155,12 @@ def with_timeline(
         # An extract's labels stop where its rows do, the unlabelled ones included.
         now = today_in_units(job.source, time)
         if job.source.as_of is None or now is None:
-            span = time_span(source.engine, source.relation, time)
-            now = span and min(span[1], math.inf if now is None else now)
-    tested = job.holdout.fraction or {0: 0.1 if split.holdout < 0.2 else 0.2, 3: 0.36}.get(
-        split.folds, 0.5
+            bound = usual_end(known_times(time, rows)) + delay
+            span = time_span(source.engine, source.relation, time, min(bound, now or math.inf))
+            now = span[1] if span else None
+    # The fewer target rows there are, the more of them the folds need.
+    tested = job.holdout.fraction or (
+        _TESTED_BY_FOLDS[split.folds] if split.folds else split.holdout
     )
     wishes = ForwardWishes(tested, 3 if split.folds else 1, delay, now)
     timeline = plan_timeline(time, rows, split, wishes).model_copy(
@@ -191,7 +208,7 @@ def _as_code_if_long(column: Column, offered: Candidates, rows: Rows) -> Column:
 
 
 def _kept_together(source: TrainingSource, split: SplitSpec, rows: Rows) -> SplitSpec:
-    joined = tuple(c.plain for c in together(source.key, source.candidates.columns, rows))
+    joined = tuple(c.plain for c in together(source.dated_key, source.candidates.columns, rows))
     is_key = len(joined) == 1 and joined[0] in source.key  # which stays whole, however large
     has_common = joined and not is_key and has_common_values(joined, rows)
     common = common_digests(source.table(split, ()), joined) if has_common else ()

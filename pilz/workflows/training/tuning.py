@@ -9,9 +9,9 @@ from pilz.inspection.profile import likeliest_base_rate
 from pilz.inspection.provenance import fingerprints, overlap_with, sketch_of
 from pilz.learn.calibration import calibrate, cross_calibrate
 from pilz.learn.sampler import Rows
-from pilz.model.base import Floats, Mask
+from pilz.model.base import Floats, Ints, Mask
 from pilz.model.model import StoredModel, Tuning
-from pilz.model.predictor import MOST_LOG_ODDS, Calibration
+from pilz.model.predictor import MOST_LOG_ODDS, Calibration, probabilities
 from pilz.model.training.profile import Profile
 from pilz.model.training.score_histogram import ScoreHistogram, score_histograms
 
@@ -66,16 +66,42 @@ def _folds(model: StoredModel, rows: Rows) -> list[Mask]:
 def shifted(model: StoredModel, base_rate: float) -> StoredModel:
     """For a binary model, where only the share of target rows has changed."""
     old, training = model.target.base_rates[1], model.training
-    factors = (1 - base_rate) / (1 - old), base_rate / old
-    shift = Calibration(slope=1.0, shifts=(math.log(factors[1] / factors[0]),))
+    # Forward folds measured earlier periods, whose rate the model itself may have left behind.
+    measured = training.held_out[0].base_rate if training.split.forward else old
+    shift, of_folds = _shift(old, base_rate), _shift(measured, base_rate)
     validation, held_out = (
-        (_reweighted(histograms[0], *factors),)
+        (histograms[0].reweighted(measured, base_rate),)
         for histograms in (training.validation, training.held_out)
     )
     rows = model.tuning.model_dump(include={"on_rows", "sketch", "folds"}) if model.tuning else {}
     tuning = Tuning(parent=model.id, undo=_undoing(model, shift), stated_rate=True, **rows)
     profile = training.profile.at_base_rate(base_rate)
-    return _moved(model, shift, (1 - base_rate, base_rate), validation, held_out, tuning, profile)
+    rates = (1 - base_rate, base_rate)
+    return _moved(model, shift, rates, validation, held_out, tuning, profile, of_folds)
+
+
+def _shift(old: float, new: float) -> Calibration:
+    return Calibration(slope=1.0, shifts=(math.log((new / old) / ((1 - new) / (1 - old))),))
+
+
+def at_deployed_level(model: StoredModel, rows: Rows, held_out_by: Ints) -> Floats:
+    """Out-of-sample log-odds, with each forward fold's moved to the level of the model itself.
+
+    The model has learned of drift that its folds had not, and tuning must not add it again.
+    """
+    log_odds, forward = (
+        model.log_odds_by_fold(rows.values, held_out_by),
+        model.training.split.forward,
+    )
+    for number in np.unique(held_out_by[held_out_by > 0]) if forward else ():
+        assert forward
+        inside = rows.where(mask := held_out_by == number)
+        deployed = model.predictor.for_later_rows(forward.time.name).log_odds(inside.values)
+        wanted = inside.weight @ probabilities(deployed)
+        for _ in range(8):
+            gap = np.log(wanted / (inside.weight @ probabilities(log_odds[mask])))
+            log_odds[mask] += gap[1] - gap[0] if model.target.is_binary else gap
+    return log_odds
 
 
 def _moved(
@@ -86,6 +112,7 @@ def _moved(
     held_out: tuple[ScoreHistogram, ...],
     tuning: Tuning,
     profile: Profile,
+    of_folds: Calibration | None = None,
 ) -> StoredModel:
     scores = {
         name: tuple(
@@ -108,7 +135,7 @@ def _moved(
         columns=model.columns,
         predictor=model.predictor.rescaled(step),
         training=model.training.model_copy(update=changes),
-        folds=tuple(fold.rescaled(step) for fold in model.folds),
+        folds=tuple(fold.rescaled(of_folds or step) for fold in model.folds),
         tuning=tuning,
     )
 
@@ -129,16 +156,3 @@ def _between(start: Calibration, end: Calibration) -> Calibration:
         slope=slope,
         shifts=tuple(b - slope * a for a, b in zip(start.shifts, end.shifts, strict=True)),
     )
-
-
-def _reweighted(histogram: ScoreHistogram, other: float, target: float) -> ScoreHistogram:
-    def moved(predicted: tuple[float, ...]) -> tuple[float, ...]:
-        return tuple(p * target / (p * target + (1 - p) * other) for p in predicted)
-
-    changes = {
-        "probability": moved(histogram.probability),
-        "lowest": moved(histogram.lowest),
-        "target": tuple(weight * target for weight in histogram.target),
-        "other": tuple(weight * other for weight in histogram.other),
-    }
-    return histogram.model_copy(update=changes)
