@@ -7,11 +7,12 @@ BIN := .venv/bin
 demo: .venv/.with-core
 	mkdir -p demo
 	$(BIN)/python -c "import duckdb; duckdb.connect('demo/warehouse.duckdb').execute(open('sql/warehouse.sql').read()).close()"
-	$(BIN)/pilz train config/churn.yaml
-	$(BIN)/pilz score config/churn.yaml
-	$(BIN)/pilz export config/churn.yaml --dialect duckdb --out demo/churn.sql
-	$(BIN)/pilz report config/churn.yaml --out demo/report.html
-
+	$(BIN)/pilz train config/events.yaml
+	$(BIN)/pilz features config/events.yaml
+	$(BIN)/pilz score config/events.yaml
+	$(BIN)/pilz export config/events.yaml --dialect duckdb --out demo/churn.sql
+	$(BIN)/pilz report config/events.yaml --out demo/report.html
+	$(BIN)/pilz train config/churn.yaml > demo/hand-written.txt
 test: .venv/.with-test
 	$(BIN)/pytest -n 2 -m "not servers"
 

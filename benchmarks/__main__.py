@@ -7,11 +7,14 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import ablations, dated, public, scale, servers
+from benchmarks import ablations, dated, events, public, scale, servers
 from benchmarks.bench import Bench
 
 PARTS = {
     "dated": dated.forward,
+    "events": events.accuracy,
+    "events-scale": events.scale,
+    "featuretools": events.featuretools,
     "tables": public.accuracy,
     "training": scale.training,
     "scoring": scale.scoring,
@@ -27,7 +30,9 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "data", type=Path, help="the folder with dated/, tables/, peers.csv and payments.sql"
+        "data",
+        type=Path,
+        help="the folder with dated/, events/, tables/, peers.csv and payments.sql",
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--plot", type=Path, default=Path("docs/accuracy.png"))

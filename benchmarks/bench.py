@@ -33,8 +33,8 @@ class Timed:
     printed: dict[str, Any]
 
 
-def timed(module: str, *arguments: object) -> Timed:
-    command = [sys.executable, "-c", _STOPWATCH, sys.executable, "-m", module, *map(str, arguments)]
+def timed(module: str, *arguments: object, python: object = sys.executable) -> Timed:
+    command = [sys.executable, "-c", _STOPWATCH, str(python), "-m", module, *map(str, arguments)]
     *printed, last = subprocess.run(
         command, stdout=subprocess.PIPE, text=True, check=True
     ).stdout.splitlines()

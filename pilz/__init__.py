@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pilz.workflows.evaluate import evaluate
     from pilz.workflows.explain import explain
     from pilz.workflows.export import export
+    from pilz.workflows.features import features
     from pilz.workflows.history import models, runs
     from pilz.workflows.init import init
     from pilz.workflows.model import Model, load
@@ -31,6 +32,7 @@ __all__ = [
     "evaluate",
     "explain",
     "export",
+    "features",
     "init",
     "load",
     "models",

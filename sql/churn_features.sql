@@ -11,8 +11,7 @@ SELECT
     count(*) FILTER (kind = 'project') AS first_week_projects,
     count(*) FILTER (kind = 'support_ticket') AS first_week_tickets,
     count(*) FILTER (kind = 'payment_failed') AS first_week_failed_payments,
-    -- Too new for a label: NULL, even if already cancelled, or the rate would be too high.
-    CASE WHEN signed_up + 30 <= today THEN coalesce(cancelled_on <= signed_up + 30, false) END AS churned
+    churned
 FROM subscriptions
 CROSS JOIN calendar
 LEFT JOIN (

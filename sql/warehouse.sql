@@ -56,6 +56,8 @@ SELECT
     device,
     discount_percent,
     CAST(CASE plan WHEN 'basic' THEN 24 WHEN 'plus' THEN 48 ELSE 96 END * (100 - discount_percent) / 100 AS DECIMAL(6, 2)) AS monthly_price,
-    CASE WHEN chance(customer_id, 8) < 1 / (1 + exp(-log_odds)) AND would_cancel_on <= today THEN would_cancel_on END AS cancelled_on
+    CASE WHEN chance(customer_id, 8) < 1 / (1 + exp(-log_odds)) AND would_cancel_on <= today THEN would_cancel_on END AS cancelled_on,
+    -- Too new for a label: NULL, even if already cancelled, or the rate would be too high.
+    CASE WHEN signed_up + 30 <= today THEN cancelled_on IS NOT NULL END AS churned
 FROM risks, calendar
 ORDER BY customer_id;

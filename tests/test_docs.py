@@ -80,6 +80,8 @@ def test_the_reference_has_every_key_and_the_true_defaults():
     for section, *below in known_keys():
         if len(below) > 1 and below[0] == "source":  # in the shape of the job's own source
             section, *below = below
+        if below[:2] == ["related", "csv"]:
+            section = "source"
         if below:
             assert re.search(rf"`({section}\.)?{below[-1]}`", sections[section]), (section, below)
     for key, value in Train():

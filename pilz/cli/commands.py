@@ -66,6 +66,8 @@ def _run(
         print_json(result)
     elif command == "export":
         print(f"Wrote {options['out']}\n" if options["out"] else result.sql, end="")
+    elif command == "features" and result.sql:
+        print(result.sql)
     else:
         print_lines(import_module("pilz.cli.texts").TEXTS[command](result))
     return result
@@ -81,13 +83,28 @@ def init(
     key: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="What identifies a row.")
     ] = None,
+    related: Annotated[
+        list[str] | None,
+        Option(metavar="TABLE|FILE", help="Events, or more columns, to learn from."),
+    ] = None,
     out: Out = None,
     as_json: Json = False,
     overrides: Set = None,
     log: Log = None,
 ) -> None:
     """Look at a source and write a job file for it."""
-    _run("init", url, as_json, overrides, log, target=target, table=table, key=key, out=out)
+    _run(
+        "init",
+        url,
+        as_json,
+        overrides,
+        log,
+        target=target,
+        table=table,
+        key=key,
+        related=related or [],
+        out=out,
+    )
 
 
 @app.command()
@@ -188,6 +205,18 @@ def explain(
 ) -> None:
     """Show importances and the strongest rules."""
     _run("explain", job, as_json, overrides, log, rules=rules)
+
+
+@app.command()
+def features(
+    job: JobFile,
+    sql: Annotated[bool, Option("--sql", help="Print the SELECT that computes them.")] = False,
+    as_json: Json = False,
+    overrides: Set = None,
+    log: Log = None,
+) -> None:
+    """List the features that the model uses."""
+    _run("features", job, as_json, overrides, log, sql=sql)
 
 
 @app.command()

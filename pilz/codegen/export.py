@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
@@ -18,7 +19,6 @@ from pilz.version import __version__
 
 FORMATS = ("select", "view", "dbt")
 _ROOM_FOR_HEADER = 2000
-_REFERENCE = "pilz_dbt_reference"
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class Form:
 
     format: str = "select"
     view: exp.Table | None = None
-    reference: str | None = None
-    """For dbt: the model that holds the rows, instead of the scoring's source."""
+    references: Sequence[str] = ()
+    """For dbt: the models for which the scoring's source has `referred_rows`."""
     within_limits: bool = True
 
     def __post_init__(self) -> None:
@@ -39,8 +39,6 @@ class Form:
 
 def exported(scoring: Scoring, dialect: Dialect, form: Form) -> str:
     """The scoring query as text, under a header that says what the model is."""
-    if form.reference:
-        scoring = replace(scoring, source=nodes.select_from(exp.table_(_REFERENCE)))
     select = scoring_select(scoring, dialect)
     if form.format != "select":  # a view has no order
         select.set("order", None)
@@ -56,17 +54,28 @@ def exported(scoring: Scoring, dialect: Dialect, form: Form) -> str:
     text = f"{_header(scoring, dialect)}{body}\n"
     if form.within_limits:
         check_limits(select, text, dialect)
-    return _for_dbt(text, form.reference) if form.format == "dbt" else text
+    return _for_dbt(text, form.references, scoring.model.id) if form.format == "dbt" else text
 
 
-def _for_dbt(text: str, reference: str | None) -> str:
+def features_text(rows: exp.Select, columns: Sequence[str], dialect: Dialect) -> str:
+    """A SELECT of just these columns of the rows."""
+    return render(
+        nodes.select_from(rows.subquery("pilz_features"), [*map(nodes.name, columns)]), dialect
+    )
+
+
+def referred_rows(number: int, model_id: str) -> exp.Table:
+    """Stands for a dbt model. Its name holds the model's id, so no text in the model is like it."""
+    return exp.table_(f"pilz_dbt_{model_id}_{number}")
+
+
+def _for_dbt(text: str, references: Sequence[str], model_id: str) -> str:
+    def call(found: re.Match[str]) -> str:
+        parts = [json.dumps(part) for part in references[int(found[1])].split(".", 1)]
+        return f"{{{{ {'source' if parts[1:] else 'ref'}({', '.join(parts)}) }}}}"
+
     # A brace in a level or a name must not open a Jinja tag.
-    text = text.replace("{", '{{ "{" }}')
-    if reference is None:
-        return text
-    parts = [json.dumps(part) for part in reference.split(".", 1)]
-    call = f"{'source' if parts[1:] else 'ref'}({', '.join(parts)})"
-    return re.sub(rf"FROM {_REFERENCE}\b", lambda _: f"FROM {{{{ {call} }}}}", text, count=1)
+    return re.sub(rf"pilz_dbt_{model_id}_(\d+)", call, text.replace("{", '{{ "{" }}'))
 
 
 def _header(scoring: Scoring, dialect: Dialect) -> str:

@@ -81,17 +81,33 @@ class _Printer:
         if len(head) > _WIDTH - 40 or "\n" in head:
             head = f"\n{inner}" + f",\n{inner}".join(columns) + f"\n{indent}"
         clauses = {k: v for k, v in node.args.items() if v and k not in _PRINTED_HERE}
-        rows = clauses["from_"].this if "from_" in clauses else None
-        if isinstance(rows, exp.Subquery) and isinstance(rows.this, exp.Select):
-            nested = exp.var(f"\n{inner}{self._select(rows.this, inner)}\n{indent}")
-            clauses["from_"] = exp.From(
-                this=exp.Subquery(this=nested, alias=rows.args["alias"].copy())
-            )
+        if "from_" in clauses:
+            clauses["from_"] = exp.From(this=self._nested(clauses["from_"].this, indent))
+        if "joins" in clauses:
+            clauses["joins"] = [
+                exp.Join(
+                    **{
+                        key: arg.copy() if key == "on" else arg
+                        for key, arg in join.args.items()
+                        if arg
+                    }
+                    | {"this": self._nested(join.this, indent)}
+                )
+                for join in clauses["joins"]
+            ]
         rest = self._plain(exp.Select(expressions=[exp.Star()], **clauses).copy())
         pipeline = ",\n".join(self._step(step, indent) for step in node.ctes)
         distinct = " DISTINCT" if node.args.get("distinct") else ""
         select = f"SELECT{distinct}{head}{rest.removeprefix('SELECT *').lstrip()}".rstrip()
         return f"WITH\n{pipeline}\n{select}" if pipeline else select
+
+    def _nested(self, rows: Sql, indent: str) -> Sql:
+        """A derived table as finished text, and any other rows as they are."""
+        if not (isinstance(rows, exp.Subquery) and isinstance(rows.this, exp.Select)):
+            return rows.copy()
+        inner = indent + self._step_in
+        body, alias = self._select(rows.this, inner), self._plain(rows.args["alias"])
+        return exp.Table(this=exp.var(f"(\n{inner}{body}\n{indent}) AS {alias}"))
 
     def _step(self, step: exp.CTE, indent: str) -> str:
         note = f"-- {step.meta['note']}\n" if step.meta.get("note") else ""

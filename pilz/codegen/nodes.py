@@ -19,6 +19,23 @@ def name(column: str) -> Sql:
     return exp.Column(this=exp.Identifier(this=column, quoted=True))
 
 
+def of_table(table: str, column: str) -> Sql:
+    """A column of one of Pilz's own steps."""
+    return qualified(name(column), table)
+
+
+def passed_on(table: str, column: str) -> Sql:
+    """The same, under its own name, which ClickHouse would otherwise prefix after a join."""
+    return exp.Alias(this=of_table(table, column), alias=exp.Identifier(this=column, quoted=True))
+
+
+def qualified(value: Sql, table: str) -> Sql:
+    """Unqualified, a missing column could be taken for an alias or, in SQLite, for text."""
+    for column in value.find_all(exp.Column):
+        column.set("table", exp.to_identifier(table))
+    return value
+
+
 def named(value: Sql, alias: str) -> Sql:
     """A value under an alias."""
     if isinstance(value, exp.Column) and value.name == alias:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
-from pilz.codegen.nodes import Sql, named, whole
+from pilz.codegen.nodes import Sql, named, qualified, whole
 from pilz.model.base import free_name
 
 _LONGEST_ALIAS = 48  # bytes; PostgreSQL cuts a name at 63
@@ -48,7 +48,7 @@ class Pipeline:
         if len(self._steps) == 1:
             for value in (*columns, *([where] if where else [])):
                 assert not value.is_star, "the source's own names would reach a later step"
-                _qualify(value, self._steps[0].alias)
+                qualified(value, self._steps[0].alias)
         last = exp.Table(this=exp.to_identifier(self.last))
         select = exp.Select(expressions=list(columns), from_=exp.From(this=last))
         return select if where is None else select.where(where, copy=False)
@@ -101,9 +101,3 @@ class Pipeline:
         """The final SELECT, with all steps before it."""
         select.set("with_", exp.With(expressions=self._steps))
         return select
-
-
-def _qualify(value: Sql, step: str) -> None:
-    """Unqualified, a missing column could be taken for an alias or, in SQLite, for text."""
-    for column in value.find_all(exp.Column):
-        column.set("table", exp.to_identifier(step))

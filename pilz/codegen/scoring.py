@@ -14,6 +14,7 @@ from pilz.codegen.nodes import Sql, apply, divided, name, named, whole
 from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.points import Summed, add_log_odds, probabilities
 from pilz.codegen.reasons import add_reasons
+from pilz.codegen.related.joined import POSITION
 from pilz.errors import JobError
 from pilz.model.base import free_name
 from pilz.model.contributions import baseline
@@ -62,7 +63,9 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
     # Without a key, its position is all that ties a score to its row. ORDER BY would take an
     # output column before an alias of the same name.
     pipeline.reserve(scoring.copied)
-    order = [copies[part] for part in scoring.key] or [carry("row_order", dialect.position())]
+    kept = scoring.source.meta.get(POSITION)
+    position = name(kept) if kept else dialect.position()
+    order = [copies[part] for part in scoring.key] or [carry("row_order", position)]
     pipeline.add(
         "inputs",
         [*(named(value, alias) for alias, value in carried.items()), *scope.reads(model.inputs)],

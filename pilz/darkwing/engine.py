@@ -18,7 +18,7 @@ from pilz.codegen.nodes import Sql, name, named, text
 from pilz.codegen.values import read
 from pilz.darkwing.ddl import Ddl
 from pilz.darkwing.relation import Field, Relation, database_rows, filtered, user_sql_of
-from pilz.errors import PilzError, RunError, redacted
+from pilz.errors import JobError, PilzError, RunError, redacted
 from pilz.model.columns import Column, Kind
 from pilz.settings.source import Output, Source
 
@@ -202,6 +202,12 @@ class Engine(ABC):
         """The column in a form whose `digest` changes with any change of its value."""
         return name(field.name)
 
+    def frame_relation(
+        self, frame: object, source: Source, section: str, trained: Sequence[Column]
+    ) -> Relation:
+        """The rows of a frame, under the source's `where`."""
+        raise JobError(f"{section} is a frame, which this engine cannot read. Give it a `table`.")
+
     def refuse_unsafe(self, table: exp.Table) -> None:
         """Refuse an output of which a DELETE might miss rows."""
         return
@@ -214,8 +220,12 @@ class Engine(ABC):
         """The statements to come read each row once, and hold only so many bytes of it."""
         return
 
+    def expect_joins(self) -> None:
+        """The statements to come join and group many rows, and should rather spill than grow."""
+        return
+
     def end_streaming(self) -> None:
-        """Undo `expect_streaming`."""
+        """Undo `expect_streaming` and `expect_joins`."""
         return
 
     def _row_id(self, table: exp.Table) -> list[Sql]:

@@ -1,24 +1,31 @@
 """The rows that exported SQL reads."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from sqlglot import exp
 
-from pilz.codegen.nodes import cast
-from pilz.codegen.user_sql import UserSql, table_named
+from pilz.codegen.export import referred_rows
+from pilz.codegen.nodes import cast, select_from
+from pilz.codegen.related.joined import JoinedTable, with_features
+from pilz.codegen.user_sql import UserSql, table_named, table_rows
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Traffic
+from pilz.darkwing.related.tables import cutoff_value, section_of, settings_for, source_of
 from pilz.darkwing.relation import database_rows, filtered
 from pilz.darkwing.sources.files import location_of, matching_files
 from pilz.darkwing.sources.parquet import parquet_table, read_parquet
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.errors import JobError
-from pilz.model.columns import Kind
+from pilz.model.columns import Column, Kind
 from pilz.model.model import StoredModel
+from pilz.settings.job import Job
 from pilz.settings.source import Source
 
 
-def exported_rows(source: Source, section: str, model: StoredModel, sql: UserSql) -> exp.Select:
+def exported_rows(
+    source: Source, section: str, columns: Sequence[Column], sql: UserSql
+) -> exp.Select:
     """A SELECT of the source for the engine `sql.into`. Only data files are opened for it."""
     into = sql.into or sql.dialect
     if not source.is_file:
@@ -34,11 +41,46 @@ def exported_rows(source: Source, section: str, model: StoredModel, sql: UserSql
         if source.storage == "parquet":
             rows, _ = parquet_table(engine, location_of(source.url), matching_files(source.url))
             return filtered(rows, source, section, sql)
-        relation = engine.relation(source, section, model.columns)
-        select = adapted(engine, relation, model.inputs, section).select
+        relation = engine.relation(source, section, columns)
+        select = adapted(engine, relation, columns, section).select
     # The file may hold fractions tomorrow, which a cast to a whole number would round.
-    amounts = {column.name.lower() for column in model.inputs if column.kind is Kind.NUMBER}
+    amounts = {column.name.lower() for column in columns if column.kind is Kind.NUMBER}
     for column in select.find_all(exp.Alias):
         if column.alias.lower() in amounts and column.this.is_type("bigint"):
             column.set("this", cast(column.this.this, "DOUBLE"))
     return select
+
+
+def exported_with_related(
+    job: Job, model: StoredModel, sql: UserSql, table: str | None, *, for_dbt: bool, as_of: bool
+) -> tuple[exp.Select, list[str]]:
+    """The rows to score with their related features, and the dbt models that those refer to.
+
+    `table` stands in for the scoring source, and with `as_of` that date does for the cutoff.
+    """
+    source, into, references = job.scoring_source, sql.into or sql.dialect, list[str]()
+
+    def referred(name: str) -> exp.Table:
+        references.append(name)
+        return referred_rows(len(references) - 1, model.id)
+
+    if table:
+        rows = select_from(referred(table)) if for_dbt else table_rows(table, "--from", into)
+    else:
+        own = [column for column in model.inputs if column.name not in model.related_inputs.names]
+        rows = exported_rows(source, job.scoring_section, own, sql)
+    tables = []
+    for each in model.related_inputs.tables:
+        related = settings_for(job, each.name)
+        section, place = section_of(related), source_of(related, job.source if table else source)
+        if table and for_dbt and (related.table or place.is_file):
+            events = filtered(referred(related.table or related.title), place, section, sql)
+        elif related.frame is not None:  # expect a table of its name
+            events = filtered(table_named(related.title, section, into), place, section, sql)
+        else:
+            events = exported_rows(place, section, each.columns, sql)
+        tables.append(JoinedTable(each, events, related.pairs))
+    if tables:
+        cutoff = cutoff_value(job, model.related_inputs, sql, as_of=as_of)
+        rows = with_features(rows, cutoff, tables, into, keeps_order=not source.key)
+    return rows, references

@@ -12,6 +12,7 @@ from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql
 from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
+from pilz.darkwing.related.tables import lacks_cutoff, with_related
 from pilz.darkwing.sampling.pool import sample_of
 from pilz.darkwing.sources.labels import classes_of, count_labels
 from pilz.darkwing.sources.schema_matching import adapted
@@ -26,6 +27,7 @@ from pilz.model.columns import Column
 from pilz.model.model import StoredModel
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import SEEN_BY_ALL, Timeline, usual_end
+from pilz.settings.job import Job
 from pilz.settings.source import Source
 
 SAMPLE_ROWS = 500_000
@@ -84,13 +86,10 @@ def labelled_table(
     model: StoredModel,
     source: Source,
     section: str,
-    time: str | bool | None = None,
+    job: Job | None = None,
     among: Sql | None = None,
 ) -> LabelledTable:
-    """The source with the model's roles, if it has all that they need, or else with none.
-
-    `time` is the job's `holdout.time`.
-    """
+    """The source with the model's roles, if it has all that they need, or else with none."""
     split, sketch = model.training.split, model.training.sketch
     entity = sketch.entity if sketch else ()
     timeline = split.timeline
@@ -99,8 +98,15 @@ def labelled_table(
     if among is not None:
         relation = replace(relation, select=relation.select.where(among))
     classes = classes_of(count_labels(engine, relation, model.target.column), model.target)
+    if lacks_cutoff(relation, model.related) and not source.as_of:
+        raise UnknownRowsError(
+            f"{section} lacks the cutoff's column. Events up to today would give its labels "
+            "away, so add that column, or set its `as_of`."
+        )
+    if job:
+        relation = with_related(engine, relation, model.related, job, source)
     relation = adapted(engine, relation, model.inputs, section)
-    if timeline and timeline.is_sql and isinstance(time, str):
+    if timeline and timeline.is_sql and job and (time := job.stated_time):
         with suppress(PilzError):  # the source lacks what the SQL reads
             relation, _ = with_stated_time(engine, relation, source, time)
     table = LabelledTable(engine, relation, classes, split, model.inputs)

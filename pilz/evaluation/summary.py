@@ -82,7 +82,7 @@ def _time_summary(training: Training) -> TimeSummary | None:
     if not (timeline := training.split.timeline):
         return None
     return TimeSummary(
-        column="holdout.time" if timeline.is_sql else timeline.time.name,
+        column="the job's SQL" if timeline.is_sql else timeline.time.name,
         first=timeline.shown(timeline.first),
         final=timeline.shown(timeline.final),
         forward_folds=len(timeline.starts),

@@ -100,7 +100,7 @@ class PeriodLevels:
             for end, level, following in zip(self._ends, points, [*points[1:], None], strict=True)
             if level != following
         )
-        is_kept = len(cases) > 1 and not self._timeline.is_sql
+        is_kept = len(cases) > 1 and not (self._timeline.is_sql or self._timeline.is_cutoff)
         return Effect(feature=name, cases=cases, otherwise=0) if is_kept else None
 
 

@@ -15,6 +15,7 @@ from pilz.model.base import Floats, Frozen, Level, Values
 from pilz.model.columns import Column, Kind, comparable
 from pilz.model.conditions import OneOf
 from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, probabilities
+from pilz.model.related import RelatedTables
 from pilz.model.training.profile import Profile
 from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.model.training.sketch import Sketch
@@ -107,6 +108,8 @@ class StoredModel(Frozen):
     training: Training
     folds: tuple[Predictor, ...] = ()
     """Without a holdout: for each fold, the predictor that never saw its rows."""
+    related: RelatedTables = RelatedTables()
+    """How those of the columns are computed that come from related tables."""
     tuning: Tuning | None = None
     id: str = Field(default="", pattern="^[0-9a-f]{12}$")
     """A digest of the content when the model was made. It survives every migration."""
@@ -137,6 +140,11 @@ class StoredModel(Frozen):
         read = self.predictor.columns_read()
         return tuple(column for column in self.columns if column.name in read)
 
+    @cached_property
+    def related_inputs(self) -> RelatedTables:
+        """The related features that scoring reads. The folds may read more."""
+        return self.related.only({column.name for column in self.inputs})
+
     def predict(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Score a frame in memory, giving the same columns and values as the SQL."""
         by_class = probabilities(self.predictor.log_odds(self.values(frame)))
@@ -164,6 +172,11 @@ class StoredModel(Frozen):
     def values(self, frame: pl.DataFrame) -> Values:
         """The frame's columns that the model reads, as its predicates compare them."""
         if absent := [column.name for column in self.inputs if column.name not in frame.columns]:
+            if set(absent) <= set(self.related.names):
+                raise DataError(
+                    "This model reads related tables, which only an engine can aggregate. Use "
+                    "pilz.score, with the job's `features`."
+                )
             raise DataError(f"The rows to score lack {listing(absent)}, which the model reads.")
         values = {c.name: comparable(frame.get_column(c.name), c) for c in self.inputs}
         return values or {"": pl.Series([]).clear(len(frame))}  # a model of no trees reads nothing

@@ -1,6 +1,5 @@
 """One job: what to learn from, and what to score."""
 
-import re
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,18 +8,10 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator, model
 
 from pilz.settings.base import JobPath, Names, Section
 from pilz.settings.decision import Decision
+from pilz.settings.duration import duration_parts
+from pilz.settings.related import Related
 from pilz.settings.source import Output, PartialSource, Source
 from pilz.settings.train import Train
-
-_SECONDS = {
-    "minute": 60,
-    "hour": 3600,
-    "day": 86_400,
-    "week": 604_800,
-    "month": 2_629_800,
-    "year": 31_557_600,
-}
-_DELAY = re.compile(rf"\s*(\d{{1,9}}(?:\.\d+)?)\s*(?:({'|'.join(_SECONDS)})s?)?\s*", re.IGNORECASE)
 
 
 class Target(Section):
@@ -36,18 +27,13 @@ class Target(Section):
     @field_validator("delay")
     @classmethod
     def _duration(cls, delay: float | str | None) -> float | str | None:
-        if delay is not None and not _DELAY.fullmatch(str(delay)):
-            raise ValueError(
-                f"{delay!r} is no length of time. Write one such as 30 days or 6 hours"
-            )
+        duration_parts(delay or 0)
         return delay
 
     @property
     def delay_parts(self) -> tuple[float, float | None]:
         """The delay's number, and its unit in seconds if it has one."""
-        found = _DELAY.fullmatch(str(self.delay or 0))
-        assert found
-        return float(found[1]), _SECONDS.get((found[2] or "").lower())
+        return duration_parts(self.delay or 0)
 
 
 class Features(Section):
@@ -59,11 +45,20 @@ class Features(Section):
     """Every usable column but these."""
     categorical: Names = ()
     """Numbers that are codes, not amounts."""
+    related: tuple[Related, ...] = ()
+    """Tables beside the source, from which Pilz makes features."""
+    cutoff: str | None = None
+    """A column or SQL: related rows count up to and including it. Left out, the rows' time."""
 
     @model_validator(mode="after")
     def _one_list(self) -> Self:
         if self.include and self.exclude:
             raise ValueError("give either `include` or `exclude`, not both")
+        titles = [related.title for related in self.related]
+        if repeated := [title for title in titles if titles.count(title) > 1]:
+            raise ValueError(f"two related tables are called {repeated[0]!r}. Give each a `name`")
+        if self.cutoff and not self.related:
+            raise ValueError("`cutoff` needs `related` tables")
         return self
 
 
@@ -185,6 +180,16 @@ class Job(Section):
         if self._batch or (self.score.mode == "append" and self.score.source is None):
             return source.model_copy(update={"as_of": self._batch})
         return source
+
+    @property
+    def stated_time(self) -> str | None:
+        """The rows' time as the job gives it, which is the cutoff unless it names another."""
+        return self.features.cutoff if self.holdout.time is None else self.holdout.time or None
+
+    @property
+    def stated_cutoff(self) -> str | None:
+        """The cutoff as the job gives it, which is the rows' time unless it names another."""
+        return self.features.cutoff or self.holdout.time or None
 
     @property
     def scoring_section(self) -> str:

@@ -40,6 +40,8 @@ def _sentence(problem: ErrorDetails, key: KeyPath) -> str:
             inner = _section(key)
             needed = [k for k, f in inner.model_fields.items() if f.is_required()] if inner else []
             return f"{'.'.join((*key, *needed[:1]))} is required. Add it."
+        case "tuple_type" if _section(key):
+            return f"{dotted} must be a list. Start each of its entries with a dash."
         case "model_type":
             inner = _section(key) or Job
             return (
@@ -88,7 +90,7 @@ def _key(problem: ErrorDetails) -> KeyPath:
     for part in problem["loc"]:
         if _section(key) is None:
             break
-        key += (str(part),)
+        key += () if isinstance(part, int) else (str(part),)
     return key
 
 

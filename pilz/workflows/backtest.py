@@ -23,14 +23,15 @@ from pilz.settings.decision import Decision
 from pilz.workflows.evaluate import batch_rows
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.columns import screened_columns
 from pilz.workflows.training.fitting import fit_model
+from pilz.workflows.training.related import with_candidates
 from pilz.workflows.training.sample import (
     TrainingSample,
     TrainingSource,
     draw_sample,
     open_source,
     planned_split,
-    screened_columns,
     with_timeline,
 )
 
@@ -55,6 +56,8 @@ def backtest(job: JobOrData, *, periods: int = 6, **options: Unpack[Options]) ->
             source = _with_costs(run, open_source(run.job, engine))
             planned = planned_split(source, run.job)
             sample = draw_sample(source, planned, run.job)
+            if run.job.features.related:
+                source, sample = with_candidates(source, sample, run.job)
             return _replayed(run, source, planned, sample, periods, batch)
 
 
@@ -96,7 +99,7 @@ def _replayed(
             period = BacktestPeriod(figures, round(known.weight.sum()))
             measured.append(_decided(period, timed, model, run.job.decision, batch))
         by_model.append(measured)
-    time = str(run.job.holdout.time) if timeline.is_sql else timeline.time.name
+    time = str(run.job.stated_time) if timeline.is_sql else timeline.time.name
     positive = labels[rarest if labels[2:] else 1].name
     return backtest_of(source.classes.column.name, positive, time, by_model)
 

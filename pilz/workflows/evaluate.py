@@ -71,7 +71,7 @@ def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
     source, is_picked = run.job.evaluation_source, run.job.evaluate.source is not None
     with run.connect(source) as engine:
         section = "evaluate.source" if is_picked else "source"
-        table = labelled_table(engine, model, source, section, run.job.holdout.time)
+        table = labelled_table(engine, model, source, section, run.job)
         counts, sample, timed = counted(run, model, table, source, by)
     is_new = sample.is_new[sample.usable]
     if is_new.all():

@@ -57,7 +57,7 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
     predictor = model.predictor.for_later_rows(timeline.time.name if timeline else None)
     ensembles = dict(zip(model.target.modelled, predictor.ensembles, strict=True))
     with run.connect(run.job.source) as engine:
-        table = labelled_table(engine, model, run.job.source, "source", run.job.holdout.time)
+        table = labelled_table(engine, model, run.job.source, "source", run.job)
         sample = sampled(
             table, model, _SAMPLE_ROWS, is_training=run.is_training_source(run.job.source)
         )

@@ -7,13 +7,15 @@ from typing import Unpack
 from pilz.atomic import write_text
 from pilz.codegen.dialects import dialect_named
 from pilz.codegen.export import Form, exported
-from pilz.codegen.user_sql import UserSql, table_named, table_rows
+from pilz.codegen.user_sql import UserSql, table_named
 from pilz.darkwing.adapters import dialect_of
-from pilz.darkwing.exported_rows import exported_rows
+from pilz.darkwing.exported_rows import exported_with_related
+from pilz.darkwing.related.tables import lacks_cutoff
+from pilz.model.model import StoredModel
 from pilz.workflows.scoring.decision import scoring_of
 from pilz.workflows.session.guard import guard_written
 from pilz.workflows.session.options import JobOrData, Options
-from pilz.workflows.session.run import started
+from pilz.workflows.session.run import Run, started
 
 
 @dataclass(frozen=True)
@@ -49,19 +51,31 @@ def export(
         native = dialect_of(source, run.data)
         into = dialect_named(dialect) if dialect else native
         sql = UserSql(native, source.as_of, into)
-        rows = (
-            table_rows(table, "--from", into)
-            if table
-            else exported_rows(source, run.job.scoring_section, model, sql)
+        as_of = cutoff_is_as_of(run, model, needs_source=not table)
+        rows, references = exported_with_related(
+            run.job, model, sql, table, for_dbt=format == "dbt", as_of=as_of
         )
         named = view or f"{run.job.file.stem if run.job.file else 'pilz'}_scored"
         form = Form(
             format,
             view=table_named(named, "--view", into),
-            reference=table if format == "dbt" else None,
+            references=references,
             within_limits=not ignore_limits,
         )
         text = exported(scoring_of(run.job, model, rows, sql, lambda name, _: name), into, form)
         if out:
             write_text(Path(out), text)
         return Exported(model.id, into.name, text)
+
+
+def cutoff_is_as_of(run: Run, model: StoredModel, *, needs_source: bool = True) -> bool:
+    """Whether the scoring source lacks the cutoff's column. Only then must it be opened."""
+    job, source = run.job, run.job.scoring_source
+    if (
+        not model.related_inputs.tables
+        or model.related_inputs.is_cutoff_sql
+        or not (needs_source or job.score.source)
+    ):
+        return False
+    with run.connect(source) as engine:
+        return lacks_cutoff(engine.relation(source, job.scoring_section), model.related_inputs)

@@ -1,13 +1,14 @@
 """`pilz init`."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pilz.atomic import write_text
 from pilz.darkwing.engine import Engine
+from pilz.darkwing.related.guess import guessed
 from pilz.darkwing.sources.keys import is_key
 from pilz.errors import JobError, listing
 from pilz.inspection.entities import period_of
@@ -18,8 +19,9 @@ from pilz.settings.load import Overrides, parse_overrides
 from pilz.settings.source import storage_of
 from pilz.settings.train import Train
 from pilz.workflows.session.guard import guard_written
-from pilz.workflows.session.options import Options
+from pilz.workflows.session.options import Options, is_data_file
 from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.columns import screened_columns
 from pilz.workflows.training.job_text import Findings, job_text, without_secret
 from pilz.workflows.training.sample import (
     TrainingSample,
@@ -27,7 +29,6 @@ from pilz.workflows.training.sample import (
     draw_sample,
     open_source,
     planned_split,
-    screened_columns,
 )
 
 _SAMPLE_ROWS = 20_000
@@ -42,7 +43,8 @@ class Initialised:
 
     def as_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""
-        return {"path": self.path, **vars(self.findings)}
+        related = [each.model_dump(exclude_defaults=True) for each in self.findings.related]
+        return {"path": self.path, **vars(self.findings), "related": related}
 
 
 def init(
@@ -51,6 +53,7 @@ def init(
     *,
     table: str | None = None,
     key: str | list[str] | None = None,
+    related: str | Path | Sequence[str | Path] = (),
     out: str | Path | None = None,
     overrides: Overrides = (),
     log_sql: str | Path | None = None,
@@ -76,10 +79,22 @@ def init(
             f"{path} exists, and Pilz does not overwrite a job file. Choose another --out."
         )
     options: Options = {"overrides": changes, "log_sql": log_sql, "progress": progress}
-    with started({"source": source, "target": target.replace("${", "$${")}, options) as run:
+    tables = [
+        str(each).replace("${", "$${")
+        for each in ([related] if isinstance(related, str | Path) else related)
+    ]
+    unjoined = [{"url" if is_data_file(each) else "table": each, "join": "?"} for each in tables]
+    draft = {
+        "source": source,
+        "target": target.replace("${", "$${"),
+        "features": {"related": unjoined},
+    }
+    with started(draft, options) as run:
         guard_written(run.job, {"--out": path, "--log-sql": log_sql})
         with run.connect(run.job.source) as engine:
             job, findings = _profiled(run, engine)
+            if tables:
+                findings = _with_related(engine, job, findings)
     write_text(path, job_text(job, findings, changes, path))
     return Initialised(path, findings)
 
@@ -122,6 +137,23 @@ def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
         needs_password=without_secret(job.source.url) != job.source.url,
     )
     return job, findings
+
+
+def _with_related(engine: Engine, job: Job, found: Findings) -> Findings:
+    source = job.source.model_copy(update={"key": tuple(found.key)})
+    relation = engine.relation(source, "source")
+    tables = [guessed(engine, related, source, relation) for related in job.features.related]
+    cutoff = (
+        job.features.cutoff or found.time or (found.dates[0] if len(found.dates) == 1 else None)
+    )
+    if not cutoff and any(table.time for table in tables):
+        raise JobError(
+            "Events need a cutoff, the date up to which each row may see them, and Pilz finds "
+            "none. Name a column or SQL with --set features.cutoff=..."
+        )
+    joins = {column for table in tables for column in table.pairs.values()}
+    features = {name: kind for name, kind in found.features.items() if name not in {*joins, cutoff}}
+    return replace(found, related=tables, cutoff=cutoff, features=features)
 
 
 def _found_key(

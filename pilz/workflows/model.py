@@ -11,6 +11,7 @@ from pilz.codegen.export import Form, exported
 from pilz.codegen.scoring import Scoring
 from pilz.codegen.user_sql import table_rows
 from pilz.darkwing.sources.frames import as_polars
+from pilz.errors import JobError
 from pilz.evaluation.comparison import Comparison
 from pilz.evaluation.summary import Summary, summary_of
 from pilz.model.format.file import load_model, save_model
@@ -45,6 +46,8 @@ class Model:
 
     def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
         """One SELECT that scores `table`."""
+        if self.stored.related_inputs.tables:
+            raise JobError("Only the job says where the related tables are. Use pilz.export.")
         written_in, keys = dialect_named(dialect), (key,) if isinstance(key, str) else tuple(key)
         source = table_rows(table, "table", written_in)
         return exported(Scoring(self.stored, source, keys), written_in, Form())

@@ -12,6 +12,7 @@ from pilz.darkwing.aggregates.batches import count_batch, has_key_in, probabilit
 from pilz.darkwing.aggregates.feature_histograms import feature_bins, log_odds_bins
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sampled, with_sketch
+from pilz.darkwing.related.tables import uses_as_of, with_related
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
 from pilz.darkwing.sources.labels import classes_of, count_labels, has_labels
 from pilz.darkwing.sources.schema_matching import adapted
@@ -56,7 +57,10 @@ def monitor(
         model = run.model_to_judge()
         with run.connect(source) as engine:
             relation = engine.relation(source, run.job.scoring_section, model.columns)
-            if as_of is not None and not mentions_as_of(source, engine.dialect):
+            relation = with_related(engine, relation, model.related_inputs, run.job, source)
+            if as_of is not None and not (
+                uses_as_of(relation.select) or mentions_as_of(source, engine.dialect)
+            ):
                 known = (
                     f"The batches are {listing(map(str, reversed(batches)), 5)}." if batches else ""
                 )
@@ -81,7 +85,7 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     if has_labels(engine, relation, model.target.column):
         run.progress("Scoring labelled rows")
         try:
-            table = labelled_table(engine, model, source, section, job.holdout.time)
+            table = labelled_table(engine, model, source, section, job)
             counts = counted(run, model, table, source, as_deployed=True)[0]
         except UnknownRowsError:  # rows that it may have trained on prove nothing
             counts = None
@@ -199,7 +203,7 @@ def _if_trained_on(
     """A stored score of a training row would flatter the model, so such a batch is scored anew."""
     in_batch = has_key_in(engine, scores, run.job.scoring_source.key)
     try:
-        table = labelled_table(engine, model, source, section, run.job.holdout.time, in_batch)
+        table = labelled_table(engine, model, source, section, run.job, in_batch)
     except DataError:  # labels alone, or none for this batch
         return None
     return (

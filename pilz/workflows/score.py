@@ -14,6 +14,7 @@ from pilz.darkwing.aggregates.checks import Checked, check_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins
 from pilz.darkwing.aggregates.totals import Totals, totals_of
 from pilz.darkwing.engine import Engine
+from pilz.darkwing.related.tables import with_related
 from pilz.darkwing.relation import Relation, readable, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
@@ -75,7 +76,8 @@ def _checked(
         recording.note(model_id=model.id)
         source = source.model_copy(update={"as_of": recording.entry.as_of})
     run.progress("Checking the rows")
-    relation = engine.relation(source, job.scoring_section, model.columns)
+    own = engine.relation(source, job.scoring_section, model.columns)
+    relation = with_related(engine, own, model.related_inputs, job, source)
     relation = adapted(engine, relation, model.inputs, job.scoring_section)
     for part in source.key:
         readable(relation.field(part, f"{job.scoring_section}.key"))
@@ -85,7 +87,12 @@ def _checked(
     )
     if job.score.mode == "incremental":
         engine.expect_streaming(relation, _KEY_BYTES)
-    checked = check_rows(engine, relation, scoring)
+    if model.related_inputs.tables:  # the checks need no event, so those are aggregated only once
+        own = with_related(engine, own, model.related_inputs.without_events, job, source)
+        own = adapted(
+            engine, own, [c for c in model.inputs if own.find(c.name)], job.scoring_section
+        )
+    checked = check_rows(engine, own if model.related_inputs.tables else relation, scoring)
     if job.decision:
         whole_batch = checked.rows if job.score.mode != "incremental" else 0
         check_capacity(job.decision, model, job.decision.batch_size or whole_batch)

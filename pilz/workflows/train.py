@@ -7,17 +7,26 @@ from typing import Unpack
 from pilz.darkwing.out_of_sample import with_sketch
 from pilz.errors import JobError
 from pilz.inspection.screening import Reason
+from pilz.learn.sampler import FixedSample
 from pilz.model.format.file import refuse_foreign
 from pilz.model.model import StoredModel
 from pilz.workflows.model import Model
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.challenger import challenge
+from pilz.workflows.training.columns import screened_columns
 from pilz.workflows.training.fitting import fit_model, needed_columns
-from pilz.workflows.training.sample import draw_sample, open_source, planned_split, screened_columns
+from pilz.workflows.training.related import with_candidates
+from pilz.workflows.training.sample import draw_sample, open_source, planned_split
 from pilz.workflows.training.tuning import shifted
 
-_SURPRISES = (Reason.NUMBERS_AS_TEXT, Reason.LEAK, Reason.PERSONAL, Reason.FREE_TEXT)
+_SURPRISES = (
+    Reason.NUMBERS_AS_TEXT,
+    Reason.LEAK,
+    Reason.EVENT_LEAK,
+    Reason.PERSONAL,
+    Reason.FREE_TEXT,
+)
 
 
 def train(job: JobOrData, *, if_better: bool = False, **options: Unpack[Options]) -> Model:
@@ -46,15 +55,19 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         source = open_source(job, engine)
         run.progress("Sampling")
         sample = draw_sample(source, planned_split(source, job), job)
+        if job.features.related:
+            run.progress("Aggregating related tables")
+            source, sample = with_candidates(source, sample, job)
         split, pool = sample.split, sample.pool
         screened = screened_columns(
             source, split, sample.columns, pool.rows, job, keep_leaks=keep_leaks
         )
         pool.keep_columns(columns := needed_columns(source, split, screened))
-        model = fit_model(source, split, pool, screened, job.train, run.progress)
+        sampler = FixedSample(pool.rows) if job.features.related else pool
+        model = fit_model(source, split, sampler, screened, job.train, run.progress)
         if champion:
             run.progress("Comparing with the current model")
-            comparison = challenge(champion, model, sample.table.with_columns(columns))
+            comparison = challenge(champion, model, sample.table.with_columns(columns), job)
     if current and comparison and not comparison.replaced:
         model = current
     elif path:

@@ -59,7 +59,7 @@ def _refitted(run: Run, model: StoredModel) -> StoredModel:
         )
     run.progress("Sampling")
     with run.connect(source) as engine:
-        table = labelled_table(engine, model, source, "evaluate.source", run.job.holdout.time)
+        table = labelled_table(engine, model, source, "evaluate.source", run.job)
         sample = sampled(table, model, _ROWS)
     sample.refuse_if_none()
     rows = sample.rows.where(sample.usable)

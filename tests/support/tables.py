@@ -127,3 +127,42 @@ def payments(rate, rows=24_000, seed=0):
     ).with_columns(rate=rate)
     frame = frame.with_columns(fraud=pl.Series(rng.random(rows)) < pl.col("rate"))
     return frame.filter(pl.col("day") < 365).drop("day", "rate"), frame.filter(pl.col("day") >= 365)
+
+
+def shop(customers=500, seed=0):
+    """Labelled customers by month, their orders and their traits. Those gone quiet churn."""
+    rng = np.random.default_rng(seed)
+    count, months = customers * 14, [date(2024, month, 1) for month in range(5, 13)]
+    orders = pl.select(
+        order_id=pl.int_range(count),
+        customer_id=pl.Series(rng.integers(0, customers - 10, count)),
+        ordered_at=pl.lit(NEW_YEAR)
+        + pl.duration(hours=pl.Series(rng.integers(0, 400 * 24, count))),
+        amount=pl.Series(rng.lognormal(3, 1, count).round(2)).scatter(
+            np.arange(0, count, 17), None
+        ),
+        channel=pl.Series(rng.choice(["web", "O'Neil's {app}", "phone"], count)),
+    )
+    people = pl.select(
+        id=pl.int_range(customers),
+        plan=pl.Series(rng.choice(["basic", "plus"], customers)),
+        joined=pl.date(2023, 1, 1) + pl.duration(days=pl.Series(rng.integers(0, 650, customers))),
+    )
+    rows = people.select("plan", customer_id="id").join(
+        pl.DataFrame({"month": months}), how="cross"
+    )
+    age = pl.col("month").cast(pl.Datetime) - pl.col("ordered_at")
+    is_recent = age.is_between(pl.duration(days=0), pl.duration(days=30), closed="left")
+    recent = (
+        rows.join(orders, "customer_id", "left")
+        .group_by(rows.columns, maintain_order=True)
+        .agg(n=is_recent.sum(), calls=(is_recent & (pl.col("channel") == "phone")).sum())
+        .sort("customer_id", "month")
+    )
+    log_odds = recent.select(
+        -3 + 2.5 * (pl.col("n") == 0) + 1.5 * pl.col("calls") + (pl.col("plan") == "plus")
+    )
+    labelled = recent.select(
+        "customer_id", "month", churned=labels(log_odds.to_series().to_numpy(), seed)
+    )
+    return labelled.with_row_index("row").cast({"row": pl.Int64}), orders, people

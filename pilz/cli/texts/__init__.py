@@ -12,6 +12,7 @@ TEXTS: dict[str, Callable[[Any], Iterator[str]]] = {
     "evaluate": judging.evaluation,
     "backtest": judging.backtest,
     "explain": judging.explanation,
+    "features": judging.features,
     "report": lambda report: iter([f"Wrote the report on model {report.model_id}: {report.path}"]),
     "score": operations.scored,
     "monitor": operations.monitoring,

@@ -1,6 +1,7 @@
-"""What `evaluate`, `backtest` and `explain` print."""
+"""What `evaluate`, `backtest`, `explain` and `features` print."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from pilz.cli.output import figure, table
 from pilz.cli.texts.learning import SLICE_HEAD, metrics, slice_cells, slices
@@ -11,6 +12,9 @@ from pilz.evaluation.decision.operating_point import Outcome
 from pilz.evaluation.explanation import Explanation, TreeLine
 from pilz.evaluation.figures import ClassFigures, Evaluation
 from pilz.evaluation.sentences import money, percent, percent_range
+
+if TYPE_CHECKING:  # so that printing one result does not load every command
+    from pilz.workflows.features import UsedFeatures
 
 _RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _IMPORTANCES = 20
@@ -176,6 +180,13 @@ def explanation(result: Explanation) -> Iterator[str]:
     for name in dict.fromkeys(line.predicts for line in result.tree):
         yield from ("", f"The whole tree for {name}, counted on {result.basis}:")
         yield from (text for line in result.tree if line.predicts == name for text in _branch(line))
+
+
+def features(result: "UsedFeatures") -> Iterator[str]:
+    """A line for each feature that the model reads."""
+    lines = [[f.name, f.table or "the source", percent(f.importance)] for f in result.features]
+    yield f"Model {result.model_id} uses {len(lines):,} features:"
+    yield from table([["Feature", "From", "Importance"], *lines], text_columns=2)
 
 
 def _branch(line: TreeLine) -> Iterator[str]:

@@ -36,6 +36,11 @@ def initialised(result: Initialised) -> Iterator[str]:
         yield f"The rows' time is {found.time}."
     elif found.dates:
         yield "No date looks like the rows' time. If one is, name it in holdout.time."
+    for related in found.related:
+        when = f"has events at {related.time}" if related.time else "has one row for each"
+        yield f"{related.title} joins on {', '.join(related.pairs)}, and {when}."
+    if found.cutoff:
+        yield f"Check the cutoff: each row sees its events up to and including {found.cutoff}."
     if found.needs_password:
         yield "The password is not in the file. Set PGPASSWORD, or SPARK_TOKEN."
     yield f"Next: pilz train {shlex.quote(str(result.path))}"

@@ -16,7 +16,10 @@ class ClickHouse(Dialect):
     name = "clickhouse"
     limits = Limits(bytes=262_144)
     aliases_shadow = True
-    suffix = "SETTINGS max_ast_elements = 1000000, max_expanded_ast_elements = 10000000"
+    suffix = (
+        "SETTINGS max_ast_elements = 1000000, max_expanded_ast_elements = 10000000, "
+        "join_use_nulls = 1"
+    )
 
     def string(self, value: str) -> Sql:
         escaped = re.sub(r"[\\'\x00-\x1f]", lambda c: f"\\x{ord(c[0]):02x}", value)

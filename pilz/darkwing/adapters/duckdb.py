@@ -27,7 +27,6 @@ from pilz.model.columns import Column, Kind
 from pilz.settings.base import is_path
 from pilz.settings.source import Source
 
-_FRAME = "pilz_frame"
 _KINDS = {
     r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(\d+,0\)": Kind.CODE,
     r"FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)": Kind.NUMBER,
@@ -60,6 +59,7 @@ class Adapter(Engine):
     ) -> None:
         super().__init__(traffic)
         self._data, self._output_catalog = data, ""
+        self._frames: dict[int, str] = {}
         self._cleanup, self._is_capped = ExitStack(), False
         with self._cleanup:
             self._thread = self._cleanup.enter_context(ThreadPoolExecutor(1))
@@ -170,13 +170,20 @@ class Adapter(Engine):
 
     def relation(self, source: Source, section: str, trained: Sequence[Column] = ()) -> Relation:
         if source.storage == "frame":
-            self._connection.register(_FRAME, scannable(self._data, trained))
-            sql = user_sql_of(source, self.dialect)
-            select = filtered(exp.table_(_FRAME), source, section, sql)
-            return Relation(select, self.describe(select), [self.dialect.position()])
+            return self.frame_relation(self._data, source, section, trained)
         if source.is_file:
             return file_relation(self, source, section, trained)
         return super().relation(source, section, trained)
+
+    def frame_relation(
+        self, frame: object, source: Source, section: str, trained: Sequence[Column]
+    ) -> Relation:
+        view = self._frames.setdefault(id(frame), f"pilz_frame{len(self._frames) or ''}")
+        self._connection.register(view, scannable(frame, trained))
+        if self._connection is self._data:
+            self._cleanup.callback(self._connection.unregister, view)
+        select = filtered(exp.table_(view), source, section, user_sql_of(source, self.dialect))
+        return Relation(select, self.describe(select), [self.dialect.position()])
 
     def expect_streaming(self, relation: Relation, held_a_row: int = 0) -> None:
         """Left alone, DuckDB keeps every block that it reads, up to most of the memory."""
@@ -188,6 +195,12 @@ class Adapter(Engine):
             held = held_a_row and held_a_row * count_rows(self, relation) // 10**6
             self.run(f"SET memory_limit = '{200 + held + threads * (32 + len(relation.fields))}MB'")
             self.run("SET preserve_insertion_order = false")
+            self._is_capped = True
+
+    def expect_joins(self) -> None:
+        if self._connection is not self._data:
+            threads = self.run("SELECT current_setting('threads')").item()
+            self.run(f"SET memory_limit = '{1400 + threads * 300}MB'")
             self._is_capped = True
 
     def end_streaming(self) -> None:

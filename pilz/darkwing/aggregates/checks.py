@@ -36,7 +36,9 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
     scope = Scope.of(categories, pipeline, dialect)
     training = scoring.model.training
     histograms = training.profile.columns
-    watched = [c for c in training.importances if histograms[c].shares[-1] < 0.5][:_MOST_WATCHED]
+    watched = [
+        c for c in training.importances if relation.find(c) and histograms[c].shares[-1] < 0.5
+    ][:_MOST_WATCHED]
     filled = {pipeline.alias("filled"): name(column) for column in watched}
     faults = {
         pipeline.alias("keyless"): nodes.one_if(

@@ -6,7 +6,7 @@ A row's weight is therefore one over the highest rate of any fetched region that
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -221,6 +221,14 @@ def sample_of(table: LabelledTable, most_rows: int) -> Rows:
     rows = min(most_rows, _SAMPLE_CELLS // max(len(table.columns), 1))
     settings = Train(pool_rows=rows, refills=0)
     return Pool(table, plan_budget(table, settings), settings).rows
+
+
+def sampled_values(table: LabelledTable, rates: Floats, values: Mapping[str, Sql]) -> exp.Select:
+    """These values over the source's columns, for the rows that a pool takes at these rates."""
+    query = Query(replace(table, columns=(), extras=values))
+    columns = [named(name(query.extras[alias]), alias) for alias in values]
+    is_taken = nodes.below(name(query.draw), _bound(query, rates))
+    return query.pipeline.finish(query.pipeline.select(columns, is_taken))
 
 
 def _rate_of(rows: Rows, regions: Sequence[Fetched]) -> Floats:

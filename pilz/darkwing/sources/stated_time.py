@@ -19,21 +19,21 @@ from pilz.settings.source import Source
 
 
 def with_stated_time(
-    engine: Engine, relation: Relation, source: Source, stated: str
+    engine: Engine, relation: Relation, source: Source, stated: str, key: str = "holdout.time"
 ) -> tuple[Relation, Column]:
     """The relation, with one more column if the time is SQL, and the time's column."""
     if not (relation.find(stated) or re.fullmatch(r"\w+", stated)):
-        value = user_sql_of(source, engine.dialect).expression(stated, "holdout.time")
+        value = user_sql_of(source, engine.dialect).expression(stated, key)
         stated = free_name("pilz_time", {field.name.lower() for field in relation.fields})
         select = select_from(
             relation.select.subquery("pilz_rows"), [exp.Star(), named(value, stated)]
         )
         relation = Relation(select, (*relation.fields, engine.describe(select)[-1]))
-    field = relation.field(stated, "holdout.time")
+    field = relation.field(stated, key)
     column = field.column()
     if field.doubt or not (column.kind.is_time or column.kind is Kind.NUMBER):
         problem = field.doubt or f"holds {field.type}. It must hold dates, timestamps or numbers"
-        raise JobError(f"holdout.time names a column that {problem}.")
+        raise JobError(f"{key} names a column that {problem}.")
     return relation, column
 
 

@@ -22,6 +22,8 @@ class Timeline(Frozen):
     time: Column
     is_sql: bool = False
     """Whether the column is not the source's, but made from the job's `holdout.time`."""
+    is_cutoff: bool = False
+    """Whether it is the cutoff of related tables, which rows to score need not have."""
     first: float
     final: float
     """Later rows were left out, since their labels were not final."""

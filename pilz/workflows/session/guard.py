@@ -46,6 +46,9 @@ def _read(job: Job) -> Iterator[tuple[str, str]]:
             yield f"read as {section}.url", source.url
         if source.query_file:
             yield f"read as {section}.query_file", str(source.query_file)
+    for related in job.features.related:
+        if file := related.url or related.query_file:
+            yield f"read as the related table {related.title!r}", str(file)
 
 
 def _covers(url: str, path: Path) -> bool:

@@ -50,7 +50,7 @@ def job_and_data(job: JobOrData, options: Options, picked: Mapping[str, Any]) ->
         del sections["model"]
     if not isinstance(job, str | Path | Mapping):
         job, data = {}, job
-    elif _is_data_file(job) and options.keys() & {"target", "model"}:
+    elif is_data_file(job) and options.keys() & {"target", "model"}:
         job = {"source": {"url": job}}
     if isinstance(job, Mapping) and "target" not in {**job, **sections} and options.get("model"):
         sections["target"] = (model or load_model(options["model"])).target.column
@@ -67,7 +67,8 @@ def given_model(options: Options) -> StoredModel | None:
     return getattr(options.get("model"), "stored", None)
 
 
-def _is_data_file(name: object) -> bool:
+def is_data_file(name: object) -> bool:
+    """Whether this names a Parquet or CSV file, and not a table or a job."""
     return isinstance(name, str | Path) and str(name).lower().removesuffix(".gz").endswith(
         PARQUET_SUFFIXES + TEXT_SUFFIXES
     )
@@ -78,7 +79,7 @@ def labelled_rows(on: str | Path | None, where: str | None) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     if on is not None:
         keys["evaluate.source"] = (
-            {"url": Path(on).absolute()} if _is_data_file(on) else {"table": str(on)}
+            {"url": Path(on).absolute()} if is_data_file(on) else {"table": str(on)}
         )
     return keys | ({"evaluate.source.where": where} if where else {})
 

@@ -44,17 +44,17 @@ def candidates(relation: Relation, job: Job, time: Column | None) -> Candidates:
     ]
     left_out = {f.name: f"its type, {f.type}, cannot be a feature" for f in fields if not f.kind}
     usable = [field for field in fields if field.name not in left_out]
-    _check(usable, left_out, categorical)
+    if not (usable or features.related):
+        raise no_features(left_out)
+    _check(usable, categorical)
     return Candidates(
-        tuple(_column(field, field.name in categorical) for field in usable),
+        tuple(feature_column(field, as_category=field.name in categorical) for field in usable),
         frozenset(field.name for field in usable if field.kind is Kind.CODE),
         left_out,
     )
 
 
-def _check(usable: list[Field], left_out: dict[str, str], categorical: set[str]) -> None:
-    if not usable:
-        raise no_features(left_out)
+def _check(usable: list[Field], categorical: set[str]) -> None:
     if len(usable) > MOST_FEATURES:
         raise DataError(
             f"The source has {len(usable):,} usable columns; the limit is {MOST_FEATURES:,}. "
@@ -73,7 +73,8 @@ def no_features(left_out: dict[str, str]) -> DataError:
     return DataError(f"No column is left to learn from. Add some to the source.{reasons}")
 
 
-def _column(field: Field, as_category: bool) -> Column:
+def feature_column(field: Field, *, as_category: bool) -> Column:
+    """A field as a feature, before its values are seen."""
     column = field.exact_column() if as_category else field.column()
     if as_category and (column.kind.is_time or column.kind in (Kind.DURATION, Kind.CLOCK)):
         raise JobError(

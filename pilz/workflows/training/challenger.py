@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pilz.darkwing.out_of_sample import SAMPLE_ROWS, out_of_sample, with_columns, with_split
+from pilz.darkwing.related.tables import with_related
 from pilz.darkwing.sampling.pool import sample_of
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, listing
@@ -14,16 +15,21 @@ from pilz.model.base import Floats, Ints
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.timeline import SEEN_BY_ALL
+from pilz.settings.job import Job
 
 _FEWEST_ROWS = 20
 """Of the second-largest class."""
 
 
-def challenge(current: StoredModel, new: StoredModel, table: LabelledTable) -> Comparison:
+def challenge(current: StoredModel, new: StoredModel, table: LabelledTable, job: Job) -> Comparison:
     """Compare them on those of the new model's training rows that neither saw."""
     if not current.target.is_like(new.target):
         raise _cannot("They predict different things.")
-    columns = {column.name: column for column in table.columns}
+    relation = with_related(table.engine, table.relation, new.related, job, job.source)
+    others = current.related.only(set(current.related.names) - set(new.related.names))
+    relation = with_related(table.engine, relation, others, job, job.source)
+    columns = {column.name: column for column in table.columns if relation.find(column.name)}
+    table = replace(table, relation=relation, columns=tuple(columns.values()))
     changed = [
         column.name
         for column in current.inputs

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from pilz.evaluation.metrics import slice_figures
 from pilz.learn.fit import Fitted
@@ -15,6 +16,7 @@ from pilz.model.training.timeline import SliceFigures
 
 _CLEAR_GAP = 0.05
 """Of ROC AUC. Known entities that do so much better than new ones have been learned by heart."""
+_STICKING = 0.7
 _FEWEST_TREES = 4
 
 
@@ -59,7 +61,7 @@ def training_figures(split: SplitSpec, rows: Rows, fitted: Fitted) -> TrainingFi
         times = forward.of(rows.values)
         is_new = forward.is_new_entity(times, rows.split_hash)[forward.fold_of(times) > 0]
         entities = figures({"known": ~is_new, "new": is_new})
-        if _differ_clearly(entities):
+        if _differ_clearly(entities) and _labels_stick(rows):
             split = split.model_copy(
                 update={"timeline": forward.model_copy(update={"new_only": True})}
             )
@@ -75,3 +77,17 @@ def _differ_clearly(entities: tuple[SliceFigures, ...]) -> bool:
     known, new = entities
     noise = 0.6 / math.sqrt(max(new.rows * min(new.base_rate, 1 - new.base_rate), 1))
     return (known.roc_auc or 0) - (new.roc_auc or 1) > _CLEAR_GAP + noise
+
+
+def _labels_stick(rows: Rows) -> bool:
+    """Whether an entity's label hardly ever changes, so that an earlier row gives it away.
+
+    Otherwise known entities may well be easier, as they have a history, and will be so in use.
+    """
+    frame = pl.DataFrame({"entity": rows.split_hash, "label": rows.label})
+    is_rare = pl.col("label") != int(np.bincount(rows.label, rows.weight).argmax())
+    repeated = frame.filter(pl.len().over("entity") > 1)
+    sticks = repeated.select(
+        (pl.col("label").n_unique().over("entity") == 1).filter(is_rare).mean()
+    )
+    return bool((sticks.item() or 0) > _STICKING)

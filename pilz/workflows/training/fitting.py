@@ -16,6 +16,7 @@ from pilz.learn.sampler import Rows, Sampler
 from pilz.model.columns import Column
 from pilz.model.model import StoredModel, TrainedTarget, Training
 from pilz.model.predictor import probabilities
+from pilz.model.related import RelatedTables
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import Timeline
 from pilz.settings.train import Train
@@ -126,10 +127,20 @@ def _measured(
     target = TrainedTarget(
         column=source.classes.column.name, classes=names, base_rates=tuple(rates.tolist())
     )
-    # The file holds nothing of a column that scoring does not read.
-    folds = () if split.has_holdout else tuple(fold.only_on(read) for fold in fitted.folds)
+    # The file holds nothing of a column that scoring does not read. But a fold may well have
+    # chosen another of several like aggregates, and could not be measured again without it.
+    events = set(source.related.names) - set(source.related.without_events.names)
+    kept = read | events & set().union(*(fold.columns_read() for fold in fitted.folds))
+    folds = () if split.has_holdout else tuple(fold.only_on(kept) for fold in fitted.folds)
+    related = source.related.only(kept) if kept & set(source.related.names) else RelatedTables()
+    columns = tuple(column for column in fetched if column.name in kept)
     return StoredModel(
-        target=target, columns=inputs, predictor=predictor, training=training, folds=folds
+        target=target,
+        columns=columns,
+        predictor=predictor,
+        training=training,
+        folds=folds,
+        related=related,
     )
 
 

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from pilz.errors import redacted
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
 from pilz.settings.load import assign
+from pilz.settings.related import Related
 
 _LISTED = 40
 
@@ -35,6 +36,8 @@ class Findings:
     time: str | None
     """The date that is the rows' time."""
     needs_password: bool
+    related: Sequence[Related] = ()
+    cutoff: str | None = None
 
 
 def without_secret(url: str) -> str:
@@ -82,9 +85,25 @@ def _settings(job: Job, found: Findings, path: Path) -> dict[str, Any]:
     return {
         "source": {key: value for key, value in keys.items() if value},
         "target": target,
+        **({"features": _features(found, folder)} if found.related else {}),
         **({"holdout": {"time": _literal(found.time)}} if found.time else {}),
         "score": {"output": output if source.is_file else {"table": f"{stem}_scores"}},
     }
+
+
+def _features(found: Findings, folder: Path) -> dict[str, Any]:
+    def entry(related: Related) -> dict[str, Any]:
+        pairs = {theirs: _literal(ours) for theirs, ours in related.pairs.items()}
+        keys = {
+            "table": related.table and _literal(related.table),
+            "url": related.url and _literal(_beside(related.url, folder)),
+            "join": _literal(related.join) if isinstance(related.join, str) else pairs,
+            "time": related.time and _literal(related.time),
+        }
+        return {key: value for key, value in keys.items() if value}
+
+    cutoff = {"cutoff": _literal(found.cutoff)} if found.cutoff else {}
+    return {**cutoff, "related": [*map(entry, found.related)]}
 
 
 def _beside(file: str, folder: Path) -> str:
@@ -117,6 +136,9 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
         for name in found.likely_leaks
         if name not in found.left_out
     ]
+    columns += [
+        "Check the cutoff: each row sees related rows whose `time` is no later than it.",
+    ] * bool(found.cutoff)
     source = [
         "The password is not kept here. Set PGPASSWORD or SPARK_TOKEN."
     ] * found.needs_password

@@ -1,9 +1,8 @@
-"""The start of training, which `init` runs too: count the labels, split, sample and screen."""
+"""The start of training, which `init` runs too: count the labels, split and sample."""
 
 import math
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,15 +18,16 @@ from pilz.darkwing.splits.table import Extras, LabelledTable
 from pilz.errors import DataError, JobError
 from pilz.inspection.entities import has_common_values, likely_entity, together
 from pilz.inspection.forward_plan import ForwardWishes, known_times, plan_timeline
-from pilz.inspection.screening import Reason, Screened, is_long_code, screen
-from pilz.inspection.time_column import find_time, period_number, positions_in_time, time_candidates
+from pilz.inspection.screening import is_long_code
+from pilz.inspection.time_column import find_time, period_number, time_candidates
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows
 from pilz.model.columns import Column, Kind
+from pilz.model.related import RelatedTables
 from pilz.model.training.split import Role, SplitSpec
 from pilz.model.training.timeline import usual_end
 from pilz.settings.job import Job
-from pilz.workflows.training.candidates import Candidates, candidates, no_features
+from pilz.workflows.training.candidates import Candidates, candidates
 from pilz.workflows.training.delay import delay_in_units, today_in_units
 
 _TESTED_BY_FOLDS = {3: 0.36, 5: 0.5}
@@ -48,6 +48,8 @@ class TrainingSource:
     is_time_sql: bool
     extras: Extras = field(default_factory=dict)
     """More values to fetch; see `LabelledTable`."""
+    related: RelatedTables = field(default_factory=RelatedTables)
+    """The candidate features of related tables, which are not in `relation`."""
 
     @property
     def dated_key(self) -> tuple[Column, ...]:
@@ -76,6 +78,8 @@ class TrainingSample:
 def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) -> TrainingSource:
     """One scan. With `rarer_is_positive`, a target of any two values needs no `positive`."""
     relation, target = engine.relation(job.source, "source"), job.target
+    if job.features.related:  # a join loses the rows' ids, and needs memory
+        relation = replace(relation, row_id=())
     engine.expect_streaming(relation)
     key = [readable(relation.field(name, "source.key")) for name in job.source.key]
     counts = count_labels(engine, relation, target.column, key)
@@ -85,8 +89,9 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
         target = target.model_copy(update={"positive": rarer.name})
     classes, columns = classes_to_learn(counts, target), tuple(f.exact_column() for f in key)
     timed, time = relation, None
-    if job.holdout.time:
-        timed, time = with_stated_time(engine, relation, job.source, job.holdout.time)
+    if job.stated_time:
+        setting = "holdout.time" if job.holdout.time else "features.cutoff"
+        timed, time = with_stated_time(engine, relation, job.source, job.stated_time, setting)
     elif job.holdout.time is None and (period := period_number(columns)):
         timed, time = with_stated_time(engine, relation, job.source, period.name)
     columns = tuple(time if time and time.name == part.name else part for part in columns)
@@ -162,9 +167,13 @@ def with_timeline(
     tested = job.holdout.fraction or (
         _TESTED_BY_FOLDS[split.folds] if split.folds else split.holdout
     )
+    cutoff = source.related.cutoff
     wishes = ForwardWishes(tested, 3 if split.folds else 1, delay, now)
     timeline = plan_timeline(time, rows, split, wishes).model_copy(
-        update={"is_sql": source.is_time_sql}
+        update={
+            "is_sql": source.is_time_sql,
+            "is_cutoff": bool(cutoff and cutoff.name == time.name),
+        }
     )
     return (_for_forward_folds(split) if timeline.starts else split).model_copy(
         update={"timeline": timeline}
@@ -174,30 +183,6 @@ def with_timeline(
 def _for_forward_folds(split: SplitSpec) -> SplitSpec:
     """Every row is a fit row, since its time alone says which folds may see it."""
     return split.model_copy(update={"holdout": 0.0, "validation": 0.0, "folds": 0})
-
-
-def screened_columns(
-    source: TrainingSource,
-    split: SplitSpec,
-    columns: Sequence[Column],
-    rows: Rows,
-    job: Job,
-    *,
-    keep_leaks: bool = False,
-) -> Screened:
-    """The columns that are worth learning from, by these rows' values."""
-    offered, forced, timeline = source.candidates, bool(job.features.include), split.timeline
-    rows, left_out = rows.where(Fold(split, 0).training(rows)), dict(offered.left_out)
-    if timeline and timeline.time in source.key and timeline.time.kind.is_time and not forced:
-        columns = (*columns, timeline.time)  # for its calendar; the date itself is never cut
-    screened = screen(columns, rows, offered.integers, forced=forced, keep_leaks=keep_leaks)
-    left_out |= screened.left_out
-    if timeline and not forced:
-        positions = positions_in_time(screened.usable, timeline.of(rows.values), rows)
-        left_out |= dict.fromkeys(positions, Reason.POSITION)
-    if not (usable := [column for column in screened.usable if column.name not in left_out]):
-        raise no_features(left_out)
-    return Screened(usable, left_out, screened.leaks)
 
 
 def _as_code_if_long(column: Column, offered: Candidates, rows: Rows) -> Column:

@@ -136,6 +136,7 @@ def _moved(
         predictor=model.predictor.rescaled(step),
         training=model.training.model_copy(update=changes),
         folds=tuple(fold.rescaled(of_folds or step) for fold in model.folds),
+        related=model.related,
         tuning=tuning,
     )
 

@@ -1,0 +1,211 @@
+"""Aggregate a table's events for each anchor: a distinct pair of join values and a cutoff.
+
+Each step is a derived table, since an engine may store every row of a CTE that is read twice.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.dialects import Dialect
+from pilz.codegen.nodes import Sql, apply, case, cast, named, of_table, select_from, whole
+from pilz.codegen.values import read
+from pilz.model.columns import Column, Kind
+from pilz.model.related import Aggregate, Measure
+
+CUTOFF, AGE, _TIME, _SECONDS = "pilz_cutoff", "pilz_age", "pilz_time", "pilz_seconds"
+DAY = 86_400
+
+
+def key_names(count: int) -> list[str]:
+    """What the join columns are called in anchors and in totals."""
+    return [f"pilz_key{at}" for at in range(count)]
+
+
+def on_clock(value: Sql, kind: Kind, dialect: Dialect) -> Sql:
+    """Any date or timestamp in one type: a date is its midnight, and an instant is in UTC."""
+    typed = dialect.time(value, kind)
+    return (
+        typed
+        if kind is Kind.TIMESTAMP
+        else dialect.time(dialect.clock(typed, kind), Kind.TIMESTAMP)
+    )
+
+
+def seconds_of(clock: Sql, dialect: Dialect) -> Sql:
+    """A result of `on_clock` in whole seconds."""
+    return cast(dialect.seconds(clock, Kind.TIMESTAMP), "BIGINT")
+
+
+def measured(measure: Measure, dialect: Dialect) -> Sql:
+    """One related row's value. A number becomes a whole one, of units of its last digit."""
+    value = read(measure.column, dialect)
+    if measure.level is not None:
+        return nodes.one_if(nodes.equal(value, dialect.level(measure.level)))
+    if measure.column.categorical:
+        return value
+    scaled = apply(exp.Mul, value, dialect.double(10.0**measure.digits))
+    return exp.Floor(this=apply(exp.Add, scaled, dialect.double(0.5)))
+
+
+class EventRows:
+    """A table's events, each beside every anchor whose cutoff is not before it."""
+
+    def __init__(
+        self, rows: exp.Select, keys: Sequence[str], time: Column, dialect: Dialect
+    ) -> None:
+        self._rows, self._keys, self._time, self.dialect = rows, keys, time, dialect
+        self.keys = key_names(len(keys))
+        self._values: dict[object, tuple[str, Sql]] = {}
+
+    def value(self, identity: object, value: Sql) -> str:
+        """The name under which `before` gives this value of each event."""
+        return self._values.setdefault(identity, (f"pilz_value{len(self._values)}", value))[0]
+
+    def events(self) -> exp.Subquery:
+        """Their join columns, their time, and all values asked for so far."""
+        dialect = self.dialect
+        clock = on_clock(nodes.name(dialect.column_name(self._time.name)), self._time.kind, dialect)
+        columns = {
+            **{
+                k: nodes.name(dialect.column_name(c))
+                for k, c in zip(self.keys, self._keys, strict=True)
+            },
+            _TIME: clock,
+            _SECONDS: seconds_of(clock.copy(), dialect),
+            **{alias: value.copy() for alias, value in self._values.values()},
+        }
+        qualified = [named(nodes.qualified(v, "pilz_table"), k) for k, v in columns.items()]
+        return select_from(self._rows.subquery("pilz_table"), qualified).subquery(
+            "pilz_events", copy=False
+        )
+
+    def before(self, anchors: exp.Select) -> exp.Subquery:
+        """The anchor's columns, the event's age in seconds, its time and its values."""
+        cutoff = of_table("pilz_anchors", CUTOFF)
+        age = apply(
+            exp.Sub, seconds_of(cutoff.copy(), self.dialect), of_table("pilz_events", _SECONDS)
+        )
+        own = [_TIME, *(alias for alias, _ in self._values.values())]
+        columns = [
+            *(nodes.passed_on("pilz_anchors", column) for column in (*self.keys, CUTOFF)),
+            named(age, AGE),
+            *(nodes.passed_on("pilz_events", column) for column in own),
+        ]
+        select = select_from(anchors.subquery("pilz_anchors"), columns)
+        select.join(self.events(), on=self.same_keys("pilz_anchors"), join_type="INNER", copy=False)
+        select.where(nodes.at_least(cutoff, of_table("pilz_events", _TIME)), copy=False)
+        return select.subquery("pilz_before", copy=False)
+
+    def same_keys(self, other: str) -> Sql:
+        """True where an event and a row of the other table have the same join values."""
+        return nodes.all_of(
+            nodes.equal(of_table(other, key), of_table("pilz_events", key)) for key in self.keys
+        )
+
+
+class EventTotals:
+    """The totals behind some aggregates, each computed once, in a table called `alias`."""
+
+    def __init__(self, events: EventRows, alias: str) -> None:
+        self._events, self._alias, self._dialect = events, alias, events.dialect
+        self._totals: dict[object, tuple[str, Sql]] = {}
+        self._lasts: dict[object, tuple[str, Sql]] = {}
+
+    def value(self, aggregate: Aggregate) -> Sql:
+        """As a double, over the totals. A row without events has no totals, so all are NULL."""
+        function, measure, days = aggregate.function, aggregate.measure, aggregate.days
+        if measure is None:
+            return self._of_events(function, days)
+        column = self._events.value(measure, measured(measure, self._dialect))
+        if function == "distinct":
+            return _or_zero(self._total(_distinct, column, days))
+        if function in ("mean", "last"):
+            total, count = (
+                self._total(each, column, days) if function == "mean" else self._last(each, column)
+                for each in (exp.Sum, exp.Count)
+            )
+            value = quotient(total, count)
+        else:
+            value = self._total(
+                {"sum": exp.Sum, "min": exp.Min}.get(function, exp.Max), column, days
+            )
+        if measure.digits:
+            value = nodes.divided(value, self._dialect.double(10.0**measure.digits))
+        return _or_zero(value) if function == "sum" else value
+
+    def _of_events(self, function: str, days: float | None) -> Sql:
+        if function in ("count", "active_days"):
+            return _or_zero(
+                self._total(exp.Count if function == "count" else _distinct_days, AGE, days)
+            )
+        if function == "gap":
+            span = apply(exp.Sub, self._total(exp.Max, AGE, days), self._total(exp.Min, AGE, days))
+            seconds = quotient(span, apply(exp.Sub, self._total(exp.Count, AGE, days), whole(1)))
+        else:
+            seconds = self._total(exp.Min if function == "recency" else exp.Max, AGE, days)
+        return nodes.divided(seconds, self._dialect.double(DAY))
+
+    def _total(self, function: Callable[..., Sql], column: str, days: float | None) -> Sql:
+        value = of_table("pilz_before", column)
+        if days:
+            value = case(
+                [(nodes.below(of_table("pilz_before", AGE), whole(round(days * DAY))), value)]
+            )
+        fresh = f"pilz_total{len(self._totals)}", function(this=value)
+        return self._read(self._totals.setdefault((function, column, days), fresh)[0])
+
+    def _last(self, function: Callable[..., Sql], column: str) -> Sql:
+        fresh = f"pilz_last{len(self._lasts)}", function(this=of_table("pilz_events", column))
+        return self._read(self._lasts.setdefault((function, column), fresh)[0])
+
+    def _read(self, total: str) -> Sql:
+        return cast(of_table(self._alias, total), "DOUBLE")
+
+    def table(self, anchors: exp.Select) -> exp.Subquery:
+        """A row for each anchor that has events, with the totals asked for so far."""
+        events, keys = self._events, (*self._events.keys, CUTOFF)
+        totals = dict(self._totals.values())
+        if self._lasts:
+            totals["pilz_latest"] = exp.Max(this=of_table("pilz_before", _TIME))
+        select = _grouped(events.before(anchors), keys, totals)
+        if self._lasts:  # by a second join, since few engines have an aggregate for it
+            kept: dict[str, Sql] = {
+                total: exp.Max(this=of_table("pilz_totals", total))
+                for total, _ in self._totals.values()
+            }
+            select = _grouped(
+                select.subquery("pilz_totals", copy=False), keys, kept | dict(self._lasts.values())
+            )
+            is_latest = nodes.equal(
+                of_table("pilz_totals", "pilz_latest"), of_table("pilz_events", _TIME)
+            )
+            on = nodes.all_of([events.same_keys("pilz_totals"), is_latest])
+            select.join(events.events(), on=on, join_type="INNER", copy=False)
+        return select.subquery(self._alias, copy=False)
+
+
+def quotient(above: Sql, below: Sql) -> Sql:
+    """Of two doubles; NULL where the second is 0."""
+    return nodes.divided(above, exp.Nullif(this=below, expression=whole(0)))
+
+
+def _grouped(rows: exp.Subquery, keys: Sequence[str], totals: Mapping[str, Sql]) -> exp.Select:
+    columns = [nodes.passed_on(rows.alias, key) for key in keys]
+    select = select_from(
+        rows, [*columns, *(named(total, alias) for alias, total in totals.items())]
+    )
+    return select.group_by(*(of_table(rows.alias, key) for key in keys), copy=False)
+
+
+def _or_zero(value: Sql) -> Sql:
+    return exp.Coalesce(this=value, expressions=[whole(0)])
+
+
+def _distinct(this: Sql) -> Sql:
+    return exp.Count(this=exp.Distinct(expressions=[this]))
+
+
+def _distinct_days(this: Sql) -> Sql:
+    return _distinct(exp.Floor(this=nodes.divided(this, nodes.double(DAY))))

@@ -1,0 +1,122 @@
+"""Look at the events that the sampled rows can see: how far back they go, and what they hold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.nodes import Sql, name, named, of_table, select_from, whole
+from pilz.codegen.related.events import AGE, CUTOFF, DAY, EventRows, key_names
+from pilz.codegen.values import read
+from pilz.darkwing.engine import Engine
+from pilz.darkwing.related.tables import OpenTable, section_of
+from pilz.errors import DataError, listing
+from pilz.inspection.related_features import WINDOWS, ColumnFacts, EventFacts
+from pilz.model.columns import Column
+from pilz.model.words import FEWEST_ROWS_SHOWN
+
+_LEAST_MATCHED = 0.002
+_LEAST_SHARE = 0.005
+"""Of the events, for a value to be worth a look."""
+_MOST_LEVELS = 10_000
+
+
+def survey(
+    engine: Engine, table: OpenTable, time: Column, columns: Sequence[Column], anchors: exp.Select
+) -> EventFacts:
+    """In two scans. No event counts that is later than its entity's last sampled cutoff."""
+    events, latest = (
+        EventRows(table.relation.select, list(table.pairs), time, engine.dialect),
+        _latest(anchors, len(table.pairs)),
+    )
+    values = [of_table("pilz_before", events.value(c, read(c, engine.dialect))) for c in columns]
+    age, entity = (
+        of_table("pilz_before", AGE),
+        engine.digest([of_table("pilz_before", k) for k in events.keys]),
+    )
+    totals = [
+        nodes.count_rows(),
+        _distinct(entity),
+        *(nodes.count_where(nodes.below(age.copy(), whole(round(days * DAY)))) for days in WINDOWS),
+        *(
+            _distinct(value) if c.categorical else exp.Avg(this=_finite_size(value))
+            for c, value in zip(columns, values, strict=True)
+        ),
+    ]
+    select = select_from(
+        events.before(latest), [named(t, f"total{at}") for at, t in enumerate(totals)]
+    )
+    count, matched, *rest = engine.scan(select).row(0)
+    entities = _refuse_unmatched(engine, table, latest, matched)
+    sizes = [float(size or 0) for size in rest[len(WINDOWS) :]]
+    few = [at for at, c in enumerate(columns) if c.categorical and 1 < sizes[at] <= _MOST_LEVELS]
+    common = _common(engine, events.before(latest), [values[at] for at in few], entity, count)
+    levels = dict(zip(few, common, strict=True))
+    facts = [ColumnFacts(c, sizes[at], levels.get(at, {})) for at, c in enumerate(columns)]
+    return EventFacts(count, entities, np.array(rest[: len(WINDOWS)]), facts)
+
+
+def check_matched(engine: Engine, table: OpenTable, anchors: exp.Select) -> None:
+    """For a table without a time: refuse a join that finds next to nothing."""
+    keys = key_names(len(table.pairs))
+    entities = select_from(anchors.subquery("pilz_sampled"), [*map(name, keys)]).distinct()
+    same = nodes.all_of(
+        nodes.equal(of_table("pilz_anchors", key), of_table("pilz_table", column))
+        for key, column in zip(keys, table.pairs, strict=True)
+    )
+    matched = select_from(entities.subquery("pilz_anchors"), [named(nodes.count_rows(), "total")])
+    matched.join(table.relation.select.subquery("pilz_table"), on=same, copy=False)
+    _refuse_unmatched(engine, table, entities, engine.scan(matched).item())
+
+
+def _latest(anchors: exp.Select, keys: int) -> exp.Select:
+    last = named(exp.Max(this=of_table("pilz_sampled", CUTOFF)), CUTOFF)
+    select = select_from(anchors.subquery("pilz_sampled"), [*map(name, key_names(keys)), last])
+    return select.group_by(*map(name, key_names(keys)), copy=False)
+
+
+def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, matched: int) -> int:
+    count = select_from(entities.subquery("pilz_entities"), [named(nodes.count_rows(), "total")])
+    total = int(engine.scan(count).item())
+    if matched <= _LEAST_MATCHED * total:
+        in_time = " at or before their cutoff" * bool(table.related.time)
+        raise DataError(
+            f"{section_of(table.related)} has rows for only {matched:,} of {total:,} values of "
+            f"{listing(list(table.pairs.values()))}{in_time}. Check its `join`"
+            f"{', its `time` and features.cutoff' * bool(in_time)}."
+        )
+    return total
+
+
+def _common(
+    engine: Engine, rows: exp.Subquery, values: Sequence[Sql], entity: Sql, events: int
+) -> list[dict[str, float]]:
+    """Each column's frequent values, with their shares. One of few entities may name them."""
+    found: list[dict[str, float]] = [{} for _ in values]
+    if not values:
+        return found
+    columns = [*(value.copy() for value in values), nodes.count_rows()]
+    select = select_from(rows, [named(each, f"total{at}") for at, each in enumerate(columns)])
+    sets = [exp.Tuple(expressions=[value.copy()]) for value in values]
+    select.set("group", exp.Group(expressions=[exp.GroupingSets(expressions=sets)]))
+    is_common = [
+        nodes.at_least(nodes.count_rows(), nodes.double(_LEAST_SHARE * events)),
+        nodes.at_least(_distinct(entity), whole(FEWEST_ROWS_SHOWN)),
+    ]
+    for *levels, count in engine.scan(select.having(nodes.all_of(is_common), copy=False)).rows():
+        for shares, level in zip(found, levels, strict=True):
+            if level is not None:
+                shares[level] = count / events
+    return found
+
+
+def _distinct(value: Sql) -> Sql:
+    return exp.Count(this=exp.Distinct(expressions=[value.copy()]))
+
+
+def _finite_size(value: Sql) -> Sql:
+    """The logarithm of a number's size, so that one huge value does not blunt all others."""
+    size = exp.Abs(this=nodes.cast(value.copy(), "DOUBLE"))
+    is_sound = [nodes.below(whole(0), size.copy()), nodes.below(size.copy(), nodes.double(1e300))]
+    return nodes.case([(nodes.all_of(is_sound), exp.Ln(this=size))])

@@ -1,0 +1,211 @@
+"""Open a job's related tables, check that they fit the source, and add a model's features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from pilz.codegen import nodes
+from pilz.codegen.nodes import Sql, name, select_from
+from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.related.events import on_clock
+from pilz.codegen.related.joined import USES_AS_OF, JoinedTable, with_features
+from pilz.codegen.user_sql import UserSql
+from pilz.darkwing.engine import Engine
+from pilz.darkwing.relation import Field, Relation, readable, user_sql_of
+from pilz.darkwing.sources.schema_matching import adapted
+from pilz.errors import DataError, JobError, did_you_mean, listing
+from pilz.model.columns import Column, Kind
+from pilz.model.related import RelatedTables
+from pilz.settings.base import FRAME_URL
+from pilz.settings.job import Job
+from pilz.settings.related import Related
+from pilz.settings.source import Source
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    """A related table in an engine, with the source's join column for each of its own."""
+
+    related: Related
+    relation: Relation
+    pairs: Mapping[str, str]
+
+    def field(self, column: str, key: str) -> Field:
+        """The column that one of its settings names."""
+        return _field(self.related, self.relation, column, key)
+
+
+def section_of(related: Related) -> str:
+    """What messages call its settings."""
+    return f"features.related[{related.title}]"
+
+
+def source_of(related: Related, beside: Source) -> Source:
+    """Where its rows are, for an engine that reads `beside`."""
+    is_own_file = bool(related.url) or related.frame is not None
+    if beside.is_file and not is_own_file:
+        raise JobError(
+            f"{section_of(related)} is in a database, but these rows are not. Put them in that "
+            "database, or give the related table a `url` that names a data file."
+        )
+    if is_own_file and beside.storage == "server":
+        raise JobError(f"{section_of(related)} must be on the source's server. Give it a `table`.")
+    keys = related.model_dump(include={"table", "query", "query_file", "where", "csv"})
+    return Source(
+        url=related.url or (FRAME_URL if is_own_file else beside.url), as_of=beside.as_of, **keys
+    )
+
+
+def related_rows(
+    engine: Engine, related: Related, beside: Source, trained: Sequence[Column] = ()
+) -> Relation:
+    """Its rows and columns."""
+    source, section = source_of(related, beside), section_of(related)
+    if related.frame is not None:
+        return engine.frame_relation(related.frame, source, section, trained)
+    return engine.relation(source, section, trained)
+
+
+def open_table(
+    engine: Engine,
+    related: Related,
+    source: Source,
+    relation: Relation,
+    trained: Sequence[Column] = (),
+) -> OpenTable:
+    """Refuses a join of unlike types and, without a `time`, a table that would multiply rows."""
+    section, pairs = section_of(related), {}
+    ours = {own: readable(relation.field(c, f"{section}.join")) for own, c in related.pairs.items()}
+    rows = related_rows(engine, related, source, trained)
+    for own, field in ours.items():
+        theirs = readable(_field(related, rows, own, "join"))
+        if not can_join(field, theirs):
+            raise DataError(
+                f"{section} cannot be joined: its {theirs.name!r} holds {theirs.type}, and the "
+                f"source's {field.name!r} holds {field.type}. Cast one of them in a `query`."
+            )
+        pairs[theirs.name] = field.name
+    if not related.time and repeats_of(engine, rows, list(pairs)):
+        raise DataError(
+            f"{section} has several rows for one {listing(list(pairs))}. If they are events, name "
+            "their `time`. Otherwise pick one row for each with `where` or a `query`."
+        )
+    return OpenTable(related, rows, pairs)
+
+
+def can_join(first: Field, second: Field) -> bool:
+    """Whether engines compare the two without a cast that could fail, or miss."""
+    return first.column().kind is second.column().kind
+
+
+def repeats_of(engine: Engine, relation: Relation, columns: Sequence[str]) -> bool:
+    """Whether two rows have the same values here, none of them NULL."""
+    pipeline = Pipeline(relation.select)
+    is_repeat = nodes.below(nodes.whole(1), nodes.count_rows())
+    keys = [pipeline.alias("key") for _ in columns]
+    pipeline.add("keys", [nodes.named(name(c), key) for c, key in zip(columns, keys, strict=True)])
+    pipeline.keep("filled", nodes.all_of(nodes.not_null(name(key)) for key in keys))
+    repeats = pipeline.select([nodes.named(nodes.whole(1), "found")]).group_by(*map(name, keys))
+    return not engine.scan(pipeline.finish(repeats.having(is_repeat).limit(1))).is_empty()
+
+
+def _field(related: Related, rows: Relation, column: str, key: str) -> Field:
+    if field := rows.find(column):
+        return field
+    hint = did_you_mean(column, [field.name for field in rows.fields], "columns")
+    raise JobError(
+        f"{section_of(related)}.{key} names {column!r}, but it has no such column. {hint}"
+    )
+
+
+def settings_for(job: Job, table: str) -> Related:
+    """The job's entry for one of a model's related tables."""
+    for related in job.features.related:
+        if related.title == table:
+            return related
+    raise JobError(
+        f"The model reads the related table {table!r}, but features.related has none of that "
+        "name. Add it, or train again."
+    )
+
+
+def lacks_cutoff(relation: Relation, related: RelatedTables) -> bool:
+    """Whether `:as_of` must stand in for the cutoff's column."""
+    return bool(
+        related.cutoff and not (related.is_cutoff_sql or relation.find(related.cutoff.name))
+    )
+
+
+def cutoff_value(job: Job, related: RelatedTables, sql: UserSql, *, as_of: bool) -> Sql | None:
+    """Each row's cutoff, on the clock. With `as_of`, that date's first moment."""
+    dialect, cutoff = sql.into or sql.dialect, related.cutoff
+    if cutoff is None:
+        return None
+    if as_of:
+        today = dialect.moment(str(sql.as_of), Kind.DATE) if sql.as_of else exp.CurrentDate()
+        return on_clock(today, Kind.DATE, dialect)
+    if not related.is_cutoff_sql:
+        value = nodes.of_table("pilz_rows", dialect.column_name(cutoff.name))
+    elif job.stated_cutoff:
+        value = sql.expression(job.stated_cutoff, "features.cutoff")
+    else:
+        raise JobError("The model's cutoff is SQL, but the job has no features.cutoff. Add it.")
+    return on_clock(value, cutoff.kind, dialect)
+
+
+def with_related(
+    engine: Engine, relation: Relation, related: RelatedTables, job: Job, source: Source
+) -> Relation:
+    """The relation with a model's related features as more columns."""
+    if not related.tables:
+        return relation
+    tables = []
+    for table in related.tables:
+        settings = settings_for(job, table.name)
+        opened = open_table(engine, settings, source, relation, table.columns)
+        rows = adapted(engine, opened.relation, table.columns, section_of(settings)).select
+        if engine.run(
+            select_from(rows.subquery("pilz_rows"), [nodes.named(nodes.whole(1), "found")]).limit(1)
+        ).is_empty():
+            raise DataError(
+                f"{section_of(settings)} has no rows, so no feature of it would be true."
+            )
+        tables.append(JoinedTable(table, rows, opened.pairs))
+    return joined_relation(engine, relation, related, tables, job, source)
+
+
+def joined_relation(
+    engine: Engine,
+    relation: Relation,
+    related: RelatedTables,
+    tables: Sequence[JoinedTable],
+    job: Job,
+    source: Source,
+) -> Relation:
+    """The same, for tables that are open."""
+    as_of, names = lacks_cutoff(relation, related), {each.lower() for each in related.names}
+    if related.cutoff and not (as_of or related.is_cutoff_sql):
+        field = readable(relation.field(related.cutoff.name, "features.cutoff"))
+        if not field.column().kind.is_time:
+            raise DataError(f"The cutoff {field.name!r} holds {field.type}, and not dates.")
+        related = related.model_copy(update={"cutoff": field.column()})
+    cutoff = cutoff_value(job, related, user_sql_of(source, engine.dialect), as_of=as_of)
+    own = [field for field in relation.fields if field.name.lower() not in names]
+    select = with_features(
+        relation.select,
+        cutoff,
+        tables,
+        engine.dialect,
+        columns=[f.name for f in own],
+        keeps_order=not source.key,
+    )
+    select.meta[USES_AS_OF] = as_of
+    return replace(
+        relation, select=select, fields=(*own, *engine.describe(select)[len(own) :]), row_id=()
+    )
+
+
+def uses_as_of(select: exp.Select) -> bool:
+    """Whether these rows' related features are as of the batch's date."""
+    return bool(select.meta.get(USES_AS_OF))

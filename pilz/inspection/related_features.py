@@ -1,0 +1,172 @@
+"""Propose the features of a related table, each named in words."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pilz.model.base import Ints, free_name
+from pilz.model.columns import Column
+from pilz.model.related import Aggregate, Function, Measure, RelatedFeature
+
+WINDOWS = (1 / 24, 1, 3, 7, 14, 30, 90, 365, 1095)
+"""In days."""
+_MOST_WINDOWS = 5
+_ALL_LEVELS, _TOP_LEVELS, _TOP_SHARE = 12, 4, 0.02
+_MOST_DISTINCT = 4
+_SIGNIFICANT = 6
+_NAME_BYTES = 60
+"""PostgreSQL keeps 63, and a repeated name needs a number."""
+_WORDS: dict[Function, str] = {"sum": "total", "mean": "mean", "min": "lowest", "max": "highest"}
+
+Proposal = tuple[str, Aggregate, dict[str, Aggregate]]
+
+
+@dataclass(frozen=True)
+class ColumnFacts:
+    """What a survey found of one column."""
+
+    column: Column
+    size: float
+    """A category's number of values, or the mean logarithm of a number's size."""
+    shares: dict[str, float]
+    """Of a category's frequent values."""
+
+
+@dataclass(frozen=True)
+class EventFacts:
+    """What a survey found of a table of events."""
+
+    events: int
+    entities: int
+    within: Ints
+    """The events in each of `WINDOWS`."""
+    columns: Sequence[ColumnFacts]
+
+
+def event_features(
+    title: str, facts: EventFacts, stated: Sequence[float], taken: set[str]
+) -> tuple[RelatedFeature, ...]:
+    """The candidates, over the `stated` windows or else over those that suit the events."""
+    windows = [*(stated or _windows(facts)), None]
+    proposals = [*_of_events(title, windows)]
+    varied = [c for c in facts.columns if c.column.categorical and 2 < c.size < 0.95 * facts.events]
+    for each in facts.columns:
+        if not each.column.categorical:
+            proposals += _of_number(title, each, windows)
+            continue
+        proposals += _of_levels(title, each, windows)
+        for days in dict.fromkeys(
+            (windows[len(windows) // 3], None) * (each in varied[:_MOST_DISTINCT])
+        ):
+            distinct = Aggregate(
+                function="distinct", measure=Measure(column=each.column), days=days
+            )
+            proposals.append(
+                (f"distinct {each.column.name} of {title}{_during(days)}", distinct, {})
+            )
+    return tuple(
+        RelatedFeature(name=_name(words, taken), of=of, **other) for words, of, other in proposals
+    )
+
+
+def joined_features(
+    title: str, columns: Sequence[Column], taken: set[str]
+) -> tuple[RelatedFeature, ...]:
+    """Of a table without a time: its columns as they are, and its dates as ages."""
+    return tuple(
+        RelatedFeature(
+            name=_name(f"{'days since ' * c.kind.is_time}{c.name} of {title}", taken),
+            of=Aggregate(function="age" if c.kind.is_time else "value", measure=Measure(column=c)),
+        )
+        for c in columns
+    )
+
+
+def _windows(facts: EventFacts) -> list[float]:
+    """Those that hold some events, and clearly fewer than the next longer one."""
+    kept, longer = list[float](), facts.events
+    for days, within in zip(WINDOWS[::-1], facts.within[::-1].tolist(), strict=True):
+        if 0.03 * min(facts.entities, facts.events) <= within <= 0.75 * longer:
+            kept, longer = [days, *kept], within
+    spread = np.linspace(0, len(kept) - 1, min(len(kept), _MOST_WINDOWS)).round().astype(int)
+    return [kept[at] for at in spread]
+
+
+def _of_events(title: str, windows: Sequence[float | None]) -> Iterator[Proposal]:
+    recency, gap = Aggregate(function="recency"), Aggregate(function="gap")
+    yield f"days since the last of {title}", recency, {}
+    yield f"days since the first of {title}", Aggregate(function="tenure"), {}
+    yield f"mean days between {title}", gap, {}
+    yield f"usual gaps since the last of {title}", recency, {"divided_by": gap}
+    counts = [Aggregate(function="count", days=days) for days in windows]
+    for count, longer in zip(counts, [*counts[1:], None], strict=True):
+        during = _during(count.days)
+        yield f"{title}{during or ' so far'}", count, {}
+        yield f"days with {title}{during}", Aggregate(function="active_days", days=count.days), {}
+        if longer:
+            yield (
+                f"{title}{during} over those{_during(longer.days) or ' so far'}",
+                count,
+                {"divided_by": longer},
+            )
+
+
+def _of_number(
+    title: str, facts: ColumnFacts, windows: Sequence[float | None]
+) -> Iterator[Proposal]:
+    digits = _SIGNIFICANT - 1 - math.floor(round(facts.size / math.log(10), 6))
+    measure, what = Measure(column=facts.column, digits=digits), f"{facts.column.name} of {title}"
+    yield f"last {what}", Aggregate(function="last", measure=measure), {}
+    for days in windows:
+        for function, word in _WORDS.items():
+            yield (
+                f"{word} {what}{_during(days)}",
+                Aggregate(function=function, measure=measure, days=days),
+                {},
+            )
+    means = [Aggregate(function="mean", measure=measure, days=days) for days in windows]
+    for mean in means[:-1][:2]:
+        yield f"rise of mean {what}{_during(mean.days)}", mean, {"minus": means[-1]}
+
+
+def _of_levels(
+    title: str, facts: ColumnFacts, windows: Sequence[float | None]
+) -> Iterator[Proposal]:
+    levels = sorted(facts.shares, key=lambda level: (-facts.shares[level], level))
+    if facts.size > _ALL_LEVELS:
+        levels = [level for level in levels[:_TOP_LEVELS] if facts.shares[level] >= _TOP_SHARE]
+    for level in levels:
+        measure = Measure(column=facts.column, level=level)
+        what = f"{title} with {facts.column.name} {level}"
+        yield f"share of the last {what}", Aggregate(function="last", measure=measure), {}
+        for days in windows:
+            yield (
+                f"{what}{_during(days) or ' so far'}",
+                Aggregate(function="sum", measure=measure, days=days),
+                {},
+            )
+            yield (
+                f"share of {what}{_during(days)}",
+                Aggregate(function="mean", measure=measure, days=days),
+                {},
+            )
+
+
+def _during(days: float | None) -> str:
+    if days is None:
+        return ""
+    number, unit = (days, "day") if days >= 1 else (days * 24, "hour")
+    return f" in the last {unit}" if round(number, 6) == 1 else f" in the last {number:.0f} {unit}s"
+
+
+def _name(words: str, taken: set[str]) -> str:
+    """Short and plain enough to be a column's name on any engine."""
+    name = re.sub(r"\W+", " ", words).strip()
+    if len(name.encode()) > _NAME_BYTES:
+        name = name.replace(" in the last ", " in ")
+    if len(spelt := name.encode()) > _NAME_BYTES:
+        name = (spelt[:34] + b"__" + spelt[-24:]).decode(errors="ignore")
+    return free_name(name, taken)

@@ -1,0 +1,87 @@
+"""The features that come from related tables. An engine computes them; the trees see columns."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from pydantic import Field
+
+from pilz.model.base import Frozen
+from pilz.model.columns import Column
+
+Function = Literal[
+    "count", "active_days", "recency", "tenure", "gap",  # of the events themselves
+    "sum", "mean", "min", "max", "last", "distinct",  # of one of their columns
+    "value", "age",  # of a table without a time
+]  # fmt: skip
+
+
+class Measure(Frozen):
+    """What is taken of each related row: a column, or 1 where it holds `level` and else 0."""
+
+    column: Column
+    level: str | None = None
+    digits: int = Field(default=0, ge=-300, le=300)
+    """Numbers are rounded to so many decimals, as whole ones add up alike in any order."""
+
+
+class Aggregate(Frozen):
+    """One figure over a row's events, as far back from its cutoff as `days`, or else all."""
+
+    function: Function
+    measure: Measure | None = None
+    days: float | None = Field(default=None, gt=0)
+
+
+class RelatedFeature(Frozen):
+    """An aggregate, or one set against another. Its name is its description."""
+
+    name: str
+    of: Aggregate
+    divided_by: Aggregate | None = None
+    minus: Aggregate | None = None
+
+    @property
+    def aggregates(self) -> list[Aggregate]:
+        """All that it needs."""
+        return [each for each in (self.of, self.divided_by, self.minus) if each]
+
+
+class RelatedTable(Frozen):
+    """The features of the job's related table with this name. The job says where it lies."""
+
+    name: str
+    time: Column | None = None
+    features: tuple[RelatedFeature, ...]
+
+    @property
+    def columns(self) -> list[Column]:
+        """Those of the table that its features read."""
+        measures = (each.measure for feature in self.features for each in feature.aggregates)
+        return list(dict.fromkeys([*filter(None, [self.time]), *(m.column for m in measures if m)]))
+
+
+class RelatedTables(Frozen):
+    """All related features, and the cutoff up to which they count."""
+
+    cutoff: Column | None = None
+    is_cutoff_sql: bool = False
+    """Whether the cutoff is not the source's column, but made from the job's SQL."""
+    tables: tuple[RelatedTable, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        """Of all features."""
+        return [feature.name for table in self.tables for feature in table.features]
+
+    def only(self, names: Collection[str]) -> "RelatedTables":
+        """With just these features, and without any table that has none of them."""
+        tables = (
+            t.model_copy(update={"features": tuple(f for f in t.features if f.name in names)})
+            for t in self.tables
+        )
+        return self.model_copy(update={"tables": tuple(t for t in tables if t.features)})
+
+    @property
+    def without_events(self) -> "RelatedTables":
+        """Only the tables that are joined as they are."""
+        return self.model_copy(update={"tables": tuple(t for t in self.tables if not t.time)})
