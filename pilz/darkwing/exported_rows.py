@@ -71,7 +71,7 @@ def exported_with_related(
         rows = exported_rows(source, job.scoring_section, own, sql)
     tables = []
     for each in model.related_inputs.tables:
-        related = settings_for(job, each.name)
+        related = settings_for(job, each)
         section, place = section_of(related), source_of(related, job.source if table else source)
         if table and for_dbt and (related.table or place.is_file):
             events = filtered(referred(related.table or related.title), place, section, sql)

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
+from pilz.inspection.personal_data import holds_email, is_personal
 from pilz.model.base import Ints, free_name
 from pilz.model.columns import Column
 from pilz.model.related import Aggregate, Function, Measure, RelatedFeature
@@ -20,6 +22,8 @@ _SIGNIFICANT = 6
 _NAME_BYTES = 60
 """PostgreSQL keeps 63, and a repeated name needs a number."""
 _WORDS: dict[Function, str] = {"sum": "total", "mean": "mean", "min": "lowest", "max": "highest"}
+_SIGNS = {"+": "plus", "-": "minus", "<": "under", ">": "over", "=": "equal", "%": "percent"}
+_SIGN = re.compile(r"[+<>=%]|^-|-$")
 
 Proposal = tuple[str, Aggregate, dict[str, Aggregate]]
 
@@ -44,6 +48,8 @@ class EventFacts:
     within: Ints
     """The events in each of `WINDOWS`."""
     columns: Sequence[ColumnFacts]
+    matched: float = 1
+    """The share of the entities that have an event."""
 
 
 def event_features(
@@ -136,11 +142,16 @@ def _of_levels(
     title: str, facts: ColumnFacts, windows: Sequence[float | None]
 ) -> Iterator[Proposal]:
     levels = sorted(facts.shares, key=lambda level: (-facts.shares[level], level))
+    if levels and (
+        holds_email(pl.Series(levels)) or is_personal(facts.column.name, pl.Series(levels))
+    ):
+        return
     if facts.size > _ALL_LEVELS:
         levels = [level for level in levels[:_TOP_LEVELS] if facts.shares[level] >= _TOP_SHARE]
     for level in levels:
         measure = Measure(column=facts.column, level=level)
-        what = f"{title} with {facts.column.name} {level}"
+        spoken = _SIGN.sub(lambda sign: f" {_SIGNS[sign[0]]} ", level) or "blank"
+        what = f"{title} with {facts.column.name} {spoken}"
         yield f"share of the last {what}", Aggregate(function="last", measure=measure), {}
         for days in windows:
             yield (

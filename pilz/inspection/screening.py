@@ -34,6 +34,7 @@ class Reason(StrEnum):
     FREE_TEXT = "it looks like free text; to learn from it, name it in features.include"
     POSITION = "it only tells the time; to learn from it, name it in features.include"
     LEAK = "it gives the label away; if it is known in time, name it in features.include"
+    LATER = "it often lies after the cutoff, so it was filled in or overwritten later"
     EVENT_LEAK = "it gives the label away; move the cutoff, or leave such events out with `where`"
 
     @property

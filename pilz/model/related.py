@@ -45,6 +45,12 @@ class RelatedFeature(Frozen):
         """All that it needs."""
         return [each for each in (self.of, self.divided_by, self.minus) if each]
 
+    @property
+    def grows_with_time(self) -> bool:
+        """Whether it moves as the history gets longer, even if nothing else changes."""
+        steady = ("mean", "last", "recency", "gap", "value")
+        return any(each.days is None and each.function not in steady for each in self.aggregates)
+
 
 class RelatedTable(Frozen):
     """The features of the job's related table with this name. The job says where it lies."""
@@ -52,6 +58,8 @@ class RelatedTable(Frozen):
     name: str
     time: Column | None = None
     features: tuple[RelatedFeature, ...]
+    matched: float = 0
+    """The share of training's join values that it had rows for."""
 
     @property
     def columns(self) -> list[Column]:

@@ -14,7 +14,7 @@ from pilz.darkwing.aggregates.checks import Checked, check_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins
 from pilz.darkwing.aggregates.totals import Totals, totals_of
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.related.tables import with_related
+from pilz.darkwing.related.tables import uses_as_of, with_related
 from pilz.darkwing.relation import Relation, readable, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
@@ -47,6 +47,8 @@ class Scored:
     rule: str | None
     threshold: float | None
     capacity: int | None
+    events_until: date | None
+    """The cutoff, if the rows had none of their own."""
     frame: pl.DataFrame | None = None
     """The scores themselves, for `data` without an output."""
 
@@ -112,7 +114,7 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
     mode, batch = run.job.score.mode, recording.entry.as_of
     relation, scoring, checked = _checked(run, store.reader, recording)
     _refuse_empty(run, store, checked.rows)
-    old = earlier_scores(run, store, scoring, batch)
+    old, whole = earlier_scores(run, store, scoring, batch), scoring
     if mode == "append":
         recording.note(bins=json.dumps(feature_bins(store.reader, scoring.source, scoring.model)))
     scoring = replace(
@@ -149,7 +151,8 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
                 added = added_columns(store.columns(strictly=False), select.named_selects)
                 store.refuse_losing(added, staged, merge)
                 store.publish(staged, merge, done)
-    return replace(_result(run, scoring, checked, totals), output=store.name, as_of=batch)
+    result = _result(run, whole, checked, totals)
+    return replace(result, output=store.name, as_of=batch)
 
 
 def _merge(
@@ -183,4 +186,7 @@ def _result(run: Run, scoring: Scoring, checked: Checked, totals: Totals) -> Sco
         rule=rule_of(decision) if decision else None,
         threshold=flagging.threshold if flagging else None,
         capacity=flagging.capacity if flagging else None,
+        events_until=(run.job.scoring_source.as_of or now().date())
+        if uses_as_of(scoring.source)
+        else None,
     )

@@ -146,7 +146,7 @@ def shop(customers=500, seed=0):
     people = pl.select(
         id=pl.int_range(customers),
         plan=pl.Series(rng.choice(["basic", "plus"], customers)),
-        joined=pl.date(2023, 1, 1) + pl.duration(days=pl.Series(rng.integers(0, 650, customers))),
+        joined=pl.date(2023, 1, 1) + pl.duration(days=pl.Series(rng.integers(0, 480, customers))),
     )
     rows = people.select("plan", customer_id="id").join(
         pl.DataFrame({"month": months}), how="cross"

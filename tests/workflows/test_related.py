@@ -91,7 +91,7 @@ def test_rows_without_a_cutoff_are_scored_as_of_the_batch(project):
     job = with_events(project, score={"source": active, "mode": "append"}).job
     pilz.train(job)
     for day in ("2024-11-01", "2024-10-01"):
-        pilz.score(job, as_of=day)
+        assert str(pilz.score(job, as_of=day).events_until) == day
     sql = pilz.export(job, overrides={"score.source.as_of": "2024-10-01"}).sql
     then = pilz.export(job, table="data", overrides={"score.source": None}).sql
     expected = project.warehouse.query(then).filter(month=date(2024, 10, 1)).sort("customer_id")
@@ -182,11 +182,59 @@ def test_bad_input_names_its_cause(rows, options, words):
 
 def test_scoring_refuses_what_would_give_wrong_features():
     model = pilz.train(ROWS, target="churned", **from_frames())
+    respelt, moved = ORDERS.with_columns(pl.col("customer_id") + 9000), ["features.cutoff=day"]
     for attempt, words in [
         (lambda: pilz.score(ROWS, model=model), "features.related has none"),
         (lambda: pilz.score(ROWS, model=model, **from_frames(ORDERS.clear())), "has no rows"),
+        (lambda: pilz.score(ROWS, model=model, **from_frames(respelt)), "only 0 of 500"),
+        (lambda: pilz.score(ROWS, model=model, **from_frames(time="amount")), "trained with"),
+        (lambda: pilz.score(ROWS, model=model, overrides=moved, **from_frames()), "trained with"),
         (lambda: model.predict(ROWS), "Use pilz.score"),
         (lambda: model.to_sql("t"), "Use pilz.export"),
     ]:
         with pytest.raises(pilz.PilzError, match=words):
             attempt()
+
+
+def test_an_event_column_that_gives_away_one_of_several_classes_is_left_out():
+    rows = ROWS.with_columns(churned=pl.col("row").hash(1) % 3, x=pl.col("row") % 7)
+    notes = rows.select("customer_id", ordered_at=MONTH, outcome=pl.format("c{}", "churned"))
+    model = pilz.train(rows, target="churned", **from_frames(notes))
+    assert "outcome of orders" in model.summary.left_out
+    assert max(each.roc_auc for each in model.summary.classes.values()) < 0.6
+
+
+def test_an_overwritten_date_and_personal_values_stay_out_of_the_model():
+    agents = (
+        pl.when(channel="phone").then(pl.lit("ann@example.com")).otherwise(pl.lit("bo@example.com"))
+    )
+    options = from_frames(ORDERS.with_columns(agent=agents).drop("channel"))
+    seen = ORDERS.group_by("customer_id").agg(last_seen=pl.col("ordered_at").max())
+    options["features"]["related"].append({"table": seen, "name": "seen", "join": "customer_id"})
+    model = pilz.train(ROWS, target="churned", **options)
+    assert "after the cutoff" in model.summary.left_out["last_seen of seen"]
+    assert "example" not in model.stored.model_dump_json()
+
+
+def test_a_cutoff_in_the_morning_does_not_see_what_has_only_that_days_date():
+    rows = ROWS.with_columns(
+        MONTH.cast(pl.Datetime) + pl.duration(hours=9), churned=pl.col("row").hash(1) % 2
+    )
+    that_day = rows.filter(pl.col("churned") == 1, pl.col("row") % 2 == 0).select(
+        "customer_id", ordered_at=MONTH.dt.date()
+    )
+    assert (
+        pilz.train(rows, target="churned", **from_frames(that_day)).summary.classes["1"].roc_auc
+        < 0.56
+    )
+
+
+def test_init_joins_on_every_shared_part_of_the_key(tmp_path):
+    parts = {"shop": pl.col("customer_id") % 3, "customer_id": pl.col("customer_id") // 3}
+    files = tmp_path / "rows.parquet", tmp_path / "orders.parquet"
+    for frame, file in zip((ROWS, ORDERS), files, strict=True):
+        frame.with_columns(**parts).write_parquet(file)
+    made = pilz.init(
+        files[0], "churned", key=["shop", *KEY], related=files[1], out=tmp_path / "j.yaml"
+    )
+    assert set(load_job(made.path).features.related[0].pairs) == {"shop", "customer_id"}

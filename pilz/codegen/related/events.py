@@ -96,6 +96,9 @@ class EventRows:
         select = select_from(anchors.subquery("pilz_anchors"), columns)
         select.join(self.events(), on=self.same_keys("pilz_anchors"), join_type="INNER", copy=False)
         select.where(nodes.at_least(cutoff, of_table("pilz_events", _TIME)), copy=False)
+        if self._time.kind is Kind.DATE:  # it may have happened later that day than the cutoff
+            is_sure = [nodes.equal(age.copy(), whole(0)), nodes.at_least(age.copy(), whole(DAY))]
+            select.where(exp.Paren(this=nodes.any_of(is_sure)), copy=False)
         return select.subquery("pilz_before", copy=False)
 
     def same_keys(self, other: str) -> Sql:

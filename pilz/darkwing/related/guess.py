@@ -16,7 +16,7 @@ from pilz.model.columns import Kind
 from pilz.settings.related import Related
 from pilz.settings.source import Source
 
-_MOST_TRIED = 4
+_MOST_TRIED, _FEWEST_VALUES = 4, 10
 
 
 def guessed(engine: Engine, related: Related, source: Source, relation: Relation) -> Related:
@@ -32,29 +32,36 @@ def guessed(engine: Engine, related: Related, source: Source, relation: Relation
     ]
     pairs.sort(key=lambda pair: (pair[1].name not in source.key, not is_id_name(pair[0].name)))
     matched = {pair: _matched(engine, rows, relation, *pair) for pair in pairs[:_MOST_TRIED]}
-    if not any(matched.values()):
+    best = max(matched, key=lambda pair: matched[pair], default=None)
+    # Of a key of several parts, all that the table shares belong to the join.
+    join = {
+        a.name: b.name
+        for a, b in matched
+        if matched[a, b] and ((a, b) == best or b.name in source.key)
+    }
+    if not best or (len(join) < 2 and matched[best] < _FEWEST_VALUES):
         raise JobError(
-            f"No column of {related.title!r} has the name, type and values of one of the "
+            f"No column of {related.title!r} has the name, type and many values of one of the "
             "source's. Run `init` without it, and write its features.related entry by hand."
         )
-    theirs, ours = max(matched, key=lambda pair: matched[pair])
     time = None
-    if repeats_of(engine, rows, [theirs.name]):
+    if repeats_of(engine, rows, list(join)):
         dates = [field.column() for field in rows.fields if field.column().kind.is_time]
         if not dates:
             raise JobError(
-                f"{related.title!r} has several rows for one {theirs.name!r}, but no date that "
+                f"{related.title!r} has several rows for one {best[0].name!r}, but no date that "
                 "says when each became known."
             )
         time = (time_candidates((), dates) or dates)[0].name
-    join = theirs.name if theirs.name == ours.name else {theirs.name: ours.name}
-    return related.model_copy(update={"join": join, "time": time})
+    names = list(join) if list(join) == list(join.values()) else None
+    written = join if names is None else names if names[1:] else names[0]
+    return related.model_copy(update={"join": written, "time": time})
 
 
 def _may_be_one(theirs: str, ours: str, source: Source, related: Related) -> bool:
     """By name: `customer_id` is `CustomerID`, and may be the `id` of either table."""
     first, second = (words_of(name).replace(" ", "") for name in (theirs, ours))
-    if "id" not in (first, second):
+    if "id" not in (first, second) or (first == second and ours in source.key[1:]):
         return first == second
     # An `id` numbers its own table's rows, so the other column must name that table.
     owner, other = (

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, name, named, of_table, select_from, whole
-from pilz.codegen.related.events import AGE, CUTOFF, DAY, EventRows, key_names
+from pilz.codegen.related.events import AGE, CUTOFF, DAY, EventRows, key_names, on_clock
 from pilz.codegen.values import read
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.tables import OpenTable, section_of
@@ -54,20 +54,26 @@ def survey(
     common = _common(engine, events.before(latest), [values[at] for at in few], entity, count)
     levels = dict(zip(few, common, strict=True))
     facts = [ColumnFacts(c, sizes[at], levels.get(at, {})) for at, c in enumerate(columns)]
-    return EventFacts(count, entities, np.array(rest[: len(WINDOWS)]), facts)
+    return EventFacts(count, entities, np.array(rest[: len(WINDOWS)]), facts, matched / entities)
 
 
-def check_matched(engine: Engine, table: OpenTable, anchors: exp.Select) -> None:
-    """For a table without a time: refuse a join that finds next to nothing."""
+def survey_joined(
+    engine: Engine, table: OpenTable, dates: Sequence[Column], anchors: exp.Select
+) -> tuple[float, list[float]]:
+    """For a table without a time: the share of rows matched, and of each date after the cutoff."""
     keys = key_names(len(table.pairs))
-    entities = select_from(anchors.subquery("pilz_sampled"), [*map(name, keys)]).distinct()
     same = nodes.all_of(
         nodes.equal(of_table("pilz_anchors", key), of_table("pilz_table", column))
         for key, column in zip(keys, table.pairs, strict=True)
     )
-    matched = select_from(entities.subquery("pilz_anchors"), [named(nodes.count_rows(), "total")])
-    matched.join(table.relation.select.subquery("pilz_table"), on=same, copy=False)
-    _refuse_unmatched(engine, table, entities, engine.scan(matched).item())
+    clocks = (on_clock(of_table("pilz_table", d.name), d.kind, engine.dialect) for d in dates)
+    later = [nodes.count_where(nodes.below(of_table("pilz_anchors", CUTOFF), c)) for c in clocks]
+    totals = [named(total, f"total{at}") for at, total in enumerate([nodes.count_rows(), *later])]
+    select = select_from(anchors.subquery("pilz_anchors"), totals)
+    select.join(table.relation.select.subquery("pilz_table"), on=same, copy=False)
+    matched, *counts = engine.scan(select).row(0)
+    rows = _refuse_unmatched(engine, table, anchors, matched)
+    return matched / rows, [count / matched for count in counts]
 
 
 def _latest(anchors: exp.Select, keys: int) -> exp.Select:

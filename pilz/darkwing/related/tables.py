@@ -1,14 +1,14 @@
 """Open a job's related tables, check that they fit the source, and add a model's features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.nodes import Sql, name, select_from
+from pilz.codegen.nodes import Sql, name, of_table, select_from
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.related.events import on_clock
+from pilz.codegen.related.events import key_names, on_clock
 from pilz.codegen.related.joined import USES_AS_OF, JoinedTable, with_features
 from pilz.codegen.user_sql import UserSql
 from pilz.darkwing.engine import Engine
@@ -16,11 +16,13 @@ from pilz.darkwing.relation import Field, Relation, readable, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.errors import DataError, JobError, did_you_mean, listing
 from pilz.model.columns import Column, Kind
-from pilz.model.related import RelatedTables
+from pilz.model.related import RelatedTable, RelatedTables
 from pilz.settings.base import FRAME_URL
 from pilz.settings.job import Job
 from pilz.settings.related import Related
 from pilz.settings.source import Source
+
+_ENOUGH_TO_TELL, _LEAST_OF_USUAL = 30, 0.05
 
 
 @dataclass(frozen=True)
@@ -119,15 +121,24 @@ def _field(related: Related, rows: Relation, column: str, key: str) -> Field:
     )
 
 
-def settings_for(job: Job, table: str) -> Related:
+def settings_for(job: Job, table: RelatedTable) -> Related:
     """The job's entry for one of a model's related tables."""
-    for related in job.features.related:
-        if related.title == table:
-            return related
-    raise JobError(
-        f"The model reads the related table {table!r}, but features.related has none of that "
-        "name. Add it, or train again."
-    )
+    related = next((each for each in job.features.related if each.title == table.name), None)
+    if related is None:
+        raise JobError(
+            f"The model reads the related table {table.name!r}, but features.related has none of "
+            "that name. Add it, or train again."
+        )
+    _refuse_changed(f"{section_of(related)}.time", related.time, table.time)
+    return related
+
+
+def _refuse_changed(key: str, stated: str | None, trained: Column | None) -> None:
+    if (stated or "").lower() != (trained.name if trained else "").lower():
+        raise JobError(
+            f"{key} is {stated!r}, but the model was trained with {trained and trained.name!r}. "
+            "Train again or, if the column was only renamed, give it its old name in a `query`."
+        )
 
 
 def lacks_cutoff(relation: Relation, related: RelatedTables) -> bool:
@@ -142,6 +153,8 @@ def cutoff_value(job: Job, related: RelatedTables, sql: UserSql, *, as_of: bool)
     dialect, cutoff = sql.into or sql.dialect, related.cutoff
     if cutoff is None:
         return None
+    if job.features.cutoff and not related.is_cutoff_sql:
+        _refuse_changed("features.cutoff", job.features.cutoff, cutoff)
     if as_of:
         today = dialect.moment(str(sql.as_of), Kind.DATE) if sql.as_of else exp.CurrentDate()
         return on_clock(today, Kind.DATE, dialect)
@@ -162,7 +175,7 @@ def with_related(
         return relation
     tables = []
     for table in related.tables:
-        settings = settings_for(job, table.name)
+        settings = settings_for(job, table)
         opened = open_table(engine, settings, source, relation, table.columns)
         rows = adapted(engine, opened.relation, table.columns, section_of(settings)).select
         if engine.run(
@@ -171,8 +184,37 @@ def with_related(
             raise DataError(
                 f"{section_of(settings)} has no rows, so no feature of it would be true."
             )
+        _refuse_lost_join(engine, relation, opened, table.matched)
         tables.append(JoinedTable(table, rows, opened.pairs))
     return joined_relation(engine, relation, related, tables, job, source)
+
+
+def _refuse_lost_join(engine: Engine, relation: Relation, table: OpenTable, usual: float) -> None:
+    """Keys that are spelt anew would otherwise score every row as if nothing had happened to it."""
+    keys = key_names(len(table.pairs))
+
+    def distinct(rows: exp.Select, columns: Iterable[str], alias: str) -> exp.Subquery:
+        values = [
+            nodes.named(of_table("pilz_rows", c), k) for c, k in zip(columns, keys, strict=True)
+        ]
+        return select_from(rows.subquery("pilz_rows"), values).distinct().subquery(alias)
+
+    totals = [nodes.count_rows(), exp.Count(this=of_table("pilz_theirs", keys[0]))]
+    select = select_from(
+        distinct(relation.select, table.pairs.values(), "pilz_ours"),
+        [nodes.named(total, f"total{at}") for at, total in enumerate(totals)],
+    )
+    same = nodes.all_of(
+        nodes.equal(of_table("pilz_ours", k), of_table("pilz_theirs", k)) for k in keys
+    )
+    theirs = distinct(table.relation.select, table.pairs, "pilz_theirs")
+    total, found = engine.scan(select.join(theirs, on=same, join_type="LEFT", copy=False)).row(0)
+    if usual * total >= _ENOUGH_TO_TELL and found < _LEAST_OF_USUAL * usual * total:
+        raise DataError(
+            f"{section_of(table.related)} has rows for only {found:,} of {total:,} values of "
+            f"{listing(list(table.pairs.values()))}, against {usual:.0%} in training. Check that "
+            "it is loaded, and that both tables spell those values alike."
+        )
 
 
 def joined_relation(

@@ -79,6 +79,8 @@ def shifts(model: StoredModel, job: Job, binned: Binned, *, alerting: bool = Tru
     ignored, found = {column.lower() for column in job.monitor.ignore}, []
     if (timeline := model.training.split.timeline) and not timeline.time.kind.is_time:
         ignored.add(timeline.time.name.lower())  # which is bound to move on
+    features = (feature for table in model.related.tables for feature in table.features)
+    ignored |= {feature.name.lower() for feature in features if feature.grows_with_time}
     if timeline and timeline.is_sql:  # as are the columns that it is made of
         ignored |= set(re.findall(r"\w+", str(job.holdout.time).lower()))
     for column, (then, counts) in binned.items():

@@ -26,7 +26,9 @@ def challenge(current: StoredModel, new: StoredModel, table: LabelledTable, job:
     if not current.target.is_like(new.target):
         raise _cannot("They predict different things.")
     relation = with_related(table.engine, table.relation, new.related, job, job.source)
-    others = current.related.only(set(current.related.names) - set(new.related.names))
+    titles = {related.title for related in job.features.related}
+    still_there = {f.name for t in current.related.tables if t.name in titles for f in t.features}
+    others = current.related.only(still_there - set(new.related.names))
     relation = with_related(table.engine, relation, others, job, job.source)
     columns = {column.name: column for column in table.columns if relation.find(column.name)}
     table = replace(table, relation=relation, columns=tuple(columns.values()))

@@ -1,8 +1,12 @@
 """Choose, by the sampled rows, the columns that a model learns from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from pilz.inspection.importance import centre
+from pilz.inspection.leaks import likely_leaks
 from pilz.inspection.screening import Reason, Screened, screen
 from pilz.inspection.time_column import positions_in_time
 from pilz.learn.folds import Fold
@@ -62,6 +66,7 @@ def screened_columns(
     if related:
         offered, stated = [c for c in columns if c.name in related], _included(source.related, job)
         found = sifted([column for column in offered if column.name not in stated], False)
+        found.leaks.extend(_leaks_of_one_class(source.related, found.usable, fit_rows))
         more = _without_leaks(source.related, found)
         more.usable.extend(sifted([c for c in offered if c.name in stated], True).usable)
         left_out, leaks = left_out | more.left_out, leaks + more.leaks
@@ -75,6 +80,18 @@ def _included(related: RelatedTables, job: Job) -> set[str]:
     """The columns of tables without a time that the job names, and so vouches for."""
     named = {table.title for table in job.features.related if table.include}
     return {f.name for t in related.without_events.tables if t.name in named for f in t.features}
+
+
+def _leaks_of_one_class(related: RelatedTables, columns: Sequence[Column], rows: Rows) -> list[str]:
+    """Among several classes, the count of one kind of event can give away only one of them."""
+    joined, classes = set(related.without_events.names), np.unique(rows.label).tolist()
+    events = [column for column in columns if column.name not in joined]
+    against_rest = (replace(rows, label=(rows.label == each).astype(np.int64)) for each in classes)
+    return (
+        [name for each in against_rest for name in likely_leaks(events, each)]
+        if classes[2:]
+        else []
+    )
 
 
 def _without_leaks(related: RelatedTables, found: Screened) -> Screened:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pilz.codegen.related.joined import JoinedTable
 from pilz.darkwing.related.anchors import sampled_anchors
-from pilz.darkwing.related.survey import check_matched, survey
+from pilz.darkwing.related.survey import survey, survey_joined
 from pilz.darkwing.related.tables import OpenTable, joined_relation, open_table, section_of
 from pilz.darkwing.relation import Field, readable
 from pilz.darkwing.sampling.budget import plan_budget
@@ -13,7 +13,7 @@ from pilz.darkwing.sampling.pool import Pool
 from pilz.darkwing.sources.stated_time import with_stated_time
 from pilz.errors import DataError, JobError
 from pilz.inspection.related_features import event_features, joined_features
-from pilz.inspection.screening import is_id_name
+from pilz.inspection.screening import Reason, is_id_name
 from pilz.model.base import words_of
 from pilz.model.columns import Column, Kind
 from pilz.model.related import RelatedTable, RelatedTables
@@ -23,6 +23,7 @@ from pilz.workflows.training.sample import TrainingSample, TrainingSource
 
 _POOL_ROWS, _POOL_CELLS = 200_000, 40_000_000
 """Fewer rows than otherwise, since each costs a pass over its events."""
+_MOST_LATER = 0.01
 _CODE = re.compile(r"^id |\b(no|nr|code|sku|zip|postcode)$")
 
 
@@ -36,7 +37,10 @@ def with_candidates(
     ]
     engine.expect_joins()
     plain, taken = source.table(sample.split, ()), {f.name.lower() for f in source.relation.fields}
-    proposed = [_proposed(source, sample, table, related.cutoff, taken) for table in tables]
+    left_out = dict(source.candidates.left_out)
+    proposed = [
+        _proposed(source, sample, table, related.cutoff, taken, left_out) for table in tables
+    ]
     related = related.model_copy(update={"tables": tuple(proposed)})
     if len(related.names) > MOST_FEATURES:
         raise DataError(
@@ -64,7 +68,9 @@ def with_candidates(
     added = tuple(feature_column(field, as_category=False) for field in fields)
     integers = source.candidates.integers | {f.name for f in fields if f.kind is Kind.CODE}
     source = replace(
-        source, related=related, candidates=replace(source.candidates, integers=integers)
+        source,
+        related=related,
+        candidates=replace(source.candidates, integers=integers, left_out=left_out),
     )
     wide = replace(source.table(sample.split, (*sample.columns, *added)), relation=relation)
     split = sample.split
@@ -106,16 +112,21 @@ def _proposed(
     table: OpenTable,
     cutoff: Column | None,
     taken: set[str],
+    left_out: dict[str, str],
 ) -> RelatedTable:
+    """A table's candidates. Their names join `taken`, and any column refused joins `left_out`."""
     related, engine, fields = table.related, source.engine, _usable(table)
     plain = source.table(sample.split, ())
     anchors = sampled_anchors(plain, sample.pool.fetched[0].rates, table, cutoff)
     if not related.time:
-        check_matched(engine, table, anchors)
         columns = [c for c in map(Field.column, fields) if cutoff or not c.kind.is_time]
-        return RelatedTable(
-            name=related.title, features=joined_features(related.title, columns, taken)
-        )
+        dates = [column for column in columns if column.kind.is_time]
+        matched, later = survey_joined(engine, table, dates, anchors)
+        # That such a date is not yet there would itself tell of the future.
+        kept_up = [date for date, share in zip(dates, later, strict=True) if share > _MOST_LATER]
+        left_out |= {f"{date.name} of {related.title}": Reason.LATER for date in kept_up}
+        features = joined_features(related.title, [c for c in columns if c not in kept_up], taken)
+        return RelatedTable(name=related.title, features=features, matched=round(matched, 4))
     time = readable(table.field(related.time, "time"))
     if not time.column().kind.is_time:
         raise JobError(
@@ -126,7 +137,9 @@ def _proposed(
     columns = [_event_column(field) for field in fields if not field.column().kind.is_time]
     facts = survey(engine, table, time.column(), columns, anchors)
     features = event_features(related.title, facts, related.window_days, taken)
-    return RelatedTable(name=related.title, time=time.column(), features=features)
+    return RelatedTable(
+        name=related.title, time=time.column(), features=features, matched=round(facts.matched, 4)
+    )
 
 
 def _usable(table: OpenTable) -> list[Field]:
