@@ -4,6 +4,7 @@ featuretools needs an older pandas, so this runs in an environment of its own an
 """
 
 import sys
+import warnings
 
 import duckdb
 import featuretools
@@ -13,6 +14,7 @@ PRIMITIVES = ["count", "sum", "mean", "min", "max", "num_unique", "time_since_la
 
 
 def main(database: str) -> None:
+    warnings.simplefilter("ignore")  # it repeats its own for every cutoff
     connection = duckdb.connect(database, read_only=True)
     labelled, events = (connection.sql(f"FROM {table}").df() for table in ("labelled", "events"))
     tables = featuretools.EntitySet()
