@@ -7,7 +7,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import ablations, dated, events, public, scale, servers
+from benchmarks import ablations, dated, events, matrix, public, scale, servers
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -16,12 +16,17 @@ PARTS = {
     "events-scale": events.scale,
     "featuretools": events.featuretools,
     "tables": public.accuracy,
+    "many-classes": public.many_classes,
+    "commands": matrix.commands,
+    "predict": matrix.predicting,
+    "rules": scale.many_rules,
     "training": scale.training,
     "scoring": scale.scoring,
     "wide": scale.wide,
     "pool": ablations.pool,
     "rarity": ablations.rarity,
     "postgres": servers.postgres,
+    "postgres-scoring": servers.postgres_scoring,
     "spark": servers.spark,
     "hundred-million": scale.hundred_million,
 }
@@ -32,7 +37,7 @@ def main() -> None:
     parser.add_argument(
         "data",
         type=Path,
-        help="the folder with dated/, events/, tables/, peers.csv and payments.sql",
+        help="the folder with dated/, events/, tables/, more/ and payments.sql",
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--plot", type=Path, default=Path("docs/accuracy.png"))

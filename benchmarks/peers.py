@@ -50,14 +50,6 @@ def fit_stopped(
     return final.fit(*resample(rows, label))
 
 
-def stopped(file: str, fold: str, out: str) -> None:
-    frame = pd.read_parquet(file)
-    rows, is_test = features(frame), frame["fold"] == int(fold)
-    label = pd.factorize(frame["label"], sort=True)[0]
-    model = fit_stopped(rows[~is_test], label[~is_test], STOPPED)
-    np.save(out, model.predict_proba(rows[is_test]))
-
-
 def with_dates_by_hand(file: str, out: str) -> None:
     """The dates become their weekday, their hour, and the days between them."""
     frame = pl.read_parquet(file)
@@ -108,6 +100,18 @@ def extract_predict_write(url: str, model: str) -> None:
         connection.execute("CREATE OR REPLACE TABLE peer_scores AS FROM scored")
 
 
+def predict_from_postgres(url: str, model: str) -> None:
+    import psycopg
+
+    frame = _from_postgres(url)
+    chances = lightgbm.Booster(model_file=model).predict(features(frame))
+    scores = pl.DataFrame({"id": frame["id"].to_numpy(), "probability": chances})
+    with psycopg.connect(url) as connection:
+        connection.execute("CREATE TABLE peer_scores (id bigint, probability float8)")
+        with connection.cursor().copy("COPY peer_scores FROM STDIN (FORMAT csv, HEADER)") as rows:
+            rows.write(scores.write_csv())
+
+
 if __name__ == "__main__":
-    peers = (stopped, with_dates_by_hand, extract_and_fit, extract_predict_write)
+    peers = (with_dates_by_hand, extract_and_fit, extract_predict_write, predict_from_postgres)
     {f.__name__: f for f in peers}[sys.argv[1]](*sys.argv[2:])

@@ -1,5 +1,6 @@
 """Accuracy on the public tables, over their three fixed folds."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,70 +10,83 @@ from matplotlib.figure import Figure
 from sklearn.metrics import average_precision_score
 
 import pilz
-from benchmarks.bench import Bench, row, table, timed
+from benchmarks.bench import Bench, row, table
+from benchmarks.peers import STOPPED, features, fit_stopped
+
+_LEFT_OUT = ("flights", "kdd99")
+"""Shuffled folds reward learning each day's weather, or a repeated row, by heart."""
 
 
 def accuracy(bench: Bench) -> Iterator[str]:
-    recorded = pl.read_csv(bench.data / "peers.csv").pivot(
-        "peer", index="table", values="average_precision"
-    )
-    catboost = dict(recorded.select("table", "catboost_default").rows())
-    yield from table(
-        ["Table", "AP", "LightGBM", "AP ratio", "Log loss ratio", "SQL, KB", "Seconds", "LightGBM"]
-    )
+    head = ["AP", "LightGBM's", "AP ratio", "Log loss ratio", "SQL, KB", "Seconds", "Time ratio"]
+    yield from table(["Table", *head])
+    pilz.train(
+        pl.read_parquet(bench.data / "tables/telco.parquet"), target="label"
+    )  # loads kernels
     results = []
-    for file in sorted((bench.data / "tables").glob("*.parquet")):
-        if file.stem == "flights":  # shuffled folds reward memorising each day's weather
+    for file in sorted(bench.data.glob("[tm]*/*.parquet")):
+        if file.stem in _LEFT_OUT:
             continue
-        each = (
-            pl.DataFrame([_fold(bench, file, fold) for fold in range(3)]).mean().row(0, named=True)
-        )
+        frame = pl.read_parquet(file)
+        each = pl.DataFrame([_fold(frame, fold) for fold in range(3)]).mean().row(0, named=True)
         each |= {
             "table": file.stem,
+            "folder": file.parent.name,
             "ratio": each["ap"] / each["peer_ap"],
             "loss_ratio": each["loss"] / each["peer_loss"],
+            "time_ratio": each["seconds"] / each["peer_seconds"],
         }
-        results.append(each | {"catboost": catboost.get(file.stem, np.nan) / each["peer_ap"]})
+        results.append(each)
         figures = (f"{each[key]:.3f}" for key in ("ap", "peer_ap", "ratio", "loss_ratio"))
-        yield row(
-            file.stem,
-            *figures,
-            f"{each['kilobytes']:,.0f}",
-            f"{each['seconds']:.1f}",
-            f"{each['peer_seconds']:.1f}",
-        )
+        times = (f"{each[key]:.1f}" for key in ("seconds", "time_ratio"))
+        yield row(file.stem, *figures, f"{each['kilobytes']:,.0f}", *times)
     every = pl.DataFrame(results)
+    binary = every.filter(classes=2)
     yield (
         f"\nAP ratio: mean {every['ratio'].mean():.3f}, median {every['ratio'].median():.3f}, "
-        f"worst {every['ratio'].min():.3f}. "
-        f"CatBoost's recorded mean: {every['catboost'].mean():.3f}. Median log loss ratio: "
-        f"{every['loss_ratio'].median():.3f}. "
-        f"Median SQL of the binary tables: {every.filter(classes=2)['kilobytes'].median():.0f} KB."
+        f"worst {every['ratio'].min():.3f}. SQL of the binary tables: median "
+        f"{binary['kilobytes'].median():.0f} KB, largest {binary['kilobytes'].max():.0f} KB. "
+        f"Median time ratio: {binary.filter(folder='more')['time_ratio'].median():.1f} on more/, "
+        f"{binary['time_ratio'].median():.1f} on all binary tables."
     )
     _plot(every.sort("ratio"), bench.plot)
 
 
-def _fold(bench: Bench, file: Path, fold: int) -> dict[str, float]:
-    job = bench.job(file.stem, {"url": file, "where": f"fold <> {fold}"}, "fold")
-    run, model = bench.train(job)
-    peer = timed("benchmarks.peers", "stopped", file, fold, bench.work / "peer.npy")
-    test = pl.read_parquet(file).filter(fold=fold)
-    classes, scores = test["label"].unique().sort(), model.predict(test)
-    truth = np.stack([test["label"] == each for each in classes], axis=1)
-    if len(classes) == 2:
+def many_classes(bench: Bench) -> Iterator[str]:
+    yield from table(["Table", "Seconds", "LightGBM's", "SQL, KB"])
+    each = _fold(pl.read_parquet(bench.data / "more/kdd99.parquet"), 0)
+    yield row("kdd99", *(f"{each[key]:.0f}" for key in ("seconds", "peer_seconds", "kilobytes")))
+
+
+def _fold(frame: pl.DataFrame, fold: int) -> dict[str, float]:
+    is_test, classes = (frame["fold"] == fold).to_numpy(), frame["label"].unique().sort()
+    label, rows = (
+        frame["label"].rank("dense").to_numpy().astype(int) - 1,
+        features(frame.to_pandas()),
+    )
+    fit, fit_rows, start = frame.filter(~is_test).drop("fold"), rows[~is_test], time.perf_counter()
+    model = pilz.train(fit, target="label", source={"key": "id"})
+    middle = time.perf_counter()
+    peer = fit_stopped(fit_rows, label[~is_test], STOPPED)
+    figures = {"seconds": middle - start, "peer_seconds": time.perf_counter() - middle}
+    scores, truth = model.predict(frame.filter(is_test)), np.eye(len(classes))[label[is_test]] > 0
+    ours, theirs = np.zeros((2, *truth.shape))
+    theirs[:, peer.classes_] = peer.predict_proba(rows[is_test])
+    if is_binary := len(classes) == 2:
         ours = np.stack([1 - scores["probability"], scores["probability"]], axis=1)
-    else:
-        ours = scores.select(f"probability_{each}" for each in classes).to_numpy()
-    figures = {"seconds": run.seconds, "peer_seconds": peer.seconds, "classes": len(classes)}
-    for prefix, chances in (("", ours), ("peer_", np.load(bench.work / "peer.npy"))):
-        first = int(len(classes) == 2)
-        figures[f"{prefix}ap"] = average_precision_score(truth[:, first:], chances[:, first:])
+    for at, each in enumerate(classes):
+        ours[:, at] = scores.get_column(f"probability_{each}", default=ours[:, at])
+    for prefix, chances in (("", ours), ("peer_", theirs)):
+        figures[f"{prefix}ap"] = average_precision_score(
+            truth[:, is_binary:], chances[:, is_binary:]
+        )
         figures[f"{prefix}loss"] = -np.log(np.maximum(chances[truth], 1e-15)).mean()
-    return figures | {"kilobytes": len(pilz.export(job, table="t").sql.encode()) / 1000}
+    kilobytes = len(model.to_sql("t", key="id").encode()) / 1000
+    return figures | {"kilobytes": kilobytes, "classes": len(classes)}
 
 
 def _plot(results: pl.DataFrame, file: Path) -> None:
-    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    figure = Figure(figsize=(8, 5.6), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     titles = {
         "ratio": "Average precision (higher is better)",

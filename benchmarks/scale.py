@@ -7,7 +7,9 @@ from pathlib import Path
 import duckdb
 import lightgbm
 import numpy as np
+from sklearn.metrics import average_precision_score
 
+from benchmarks import rules_table
 from benchmarks.bench import Bench, Timed, row, table, timed
 from benchmarks.peers import features
 
@@ -57,6 +59,31 @@ def training(bench: Bench) -> Iterator[str]:
     yield f"The true probabilities' AP: {bench.precision(bench.test['true_p'].to_numpy()):.3f}."
 
 
+def many_rules(bench: Bench) -> Iterator[str]:
+    database, file = bench.work / "rules.duckdb", bench.work / "rules.txt"
+    rules_table.write(database, ROWS // 2)
+    test = rules_table.rows_of(10**6, 10**9)
+    peer = timed("benchmarks.peers", "extract_and_fit", database, 100, file)
+    run, model = bench.train(bench.job("rules", {"url": database, "table": "payments"}))
+    yield from table(["", "Seconds", "Peak GB", "AP"])
+    for name, each, chances in (
+        (
+            "LightGBM, all rows",
+            peer,
+            lightgbm.Booster(model_file=file).predict(features(test.to_pandas())),
+        ),
+        ("Pilz", run, model.predict(test)["probability"]),
+    ):
+        precision = average_precision_score(test["label"], chances)
+        yield row(name, f"{each.seconds:.1f}", f"{each.gigabytes:.2f}", f"{precision:.4f}")
+    ceiling = average_precision_score(test["label"], test["true_p"])
+    yield (
+        f"\nPilz's speed: {peer.seconds / run.seconds:.1f}x, with "
+        f"{len(model.to_sql('t')) / 1000:.0f} KB of SQL. The true probabilities' AP: {ceiling:.3f}."
+    )
+    database.unlink()
+
+
 def scoring(bench: Bench) -> Iterator[str]:
     database = shutil.copy(bench.payments(ROWS), bench.work / "scoring.duckdb")
     job = bench.job(
@@ -70,6 +97,9 @@ def scoring(bench: Bench) -> Iterator[str]:
             "benchmarks.peers", "extract_predict_write", database, bench.work / "peer_2.txt"
         ),
         "`pilz score`": timed("pilz", "score", job, "--json"),
+        "`pilz score`, `reasons: 3`": timed(
+            "pilz", "score", job, "--json", "--set", "score.reasons=3"
+        ),
         "`pilz score`, incremental: the first run": timed(
             "pilz", "score", job, "--json", *incremental
         ),
@@ -85,7 +115,7 @@ def scoring(bench: Bench) -> Iterator[str]:
         yield row(
             name, f"{run.seconds:.1f}", f"{run.gigabytes:.2f}", f"{run.printed.get('rows', ROWS):,}"
         )
-    peer, full, _, later = (run.seconds for run in runs.values())
+    peer, full, _, _, later = (run.seconds for run in runs.values())
     yield (
         f"\nPilz's speed: {peer / full:.1f}x. With 1% new rows it takes {later / full:.2f} of a "
         "full run."

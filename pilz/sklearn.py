@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from pilz.darkwing.sources.frames import as_polars
+from pilz.darkwing.sources.frames import as_polars, columns_of, is_pandas
 from pilz.darkwing.sources.labels import class_names
 from pilz.model.base import free_name
 from pilz.settings.train import Train
@@ -46,7 +46,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         n_trees: int = _DEFAULTS.n_trees,
         max_depth: int = _DEFAULTS.max_depth,
         learning_rate: float | None = _DEFAULTS.learning_rate,
-        max_eval_fit: int = _DEFAULTS.max_eval_fit,
+        max_eval_fit: int | None = _DEFAULTS.max_eval_fit,
         min_eval_fit: int = _DEFAULTS.min_eval_fit,
         frac_eval_cat: float = _DEFAULTS.frac_eval_cat,
         n_cat: int = _DEFAULTS.n_cat,
@@ -54,6 +54,8 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         calcs_per_dim: int = _DEFAULTS.calcs_per_dim,
         neutral_z: float = _DEFAULTS.neutral_z,
         pool_rows: int | None = _DEFAULTS.pool_rows,
+        refills: int | None = _DEFAULTS.refills,
+        max_sql_kb: int | str | None = _DEFAULTS.max_sql_kb,
         categorical: tuple[str, ...] | list[str] = (),
         random_state: Any = 0,
     ) -> None:
@@ -61,6 +63,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.max_eval_fit, self.min_eval_fit = max_eval_fit, min_eval_fit
         self.frac_eval_cat, self.n_cat, self.n_dims = frac_eval_cat, n_cat, n_dims
         self.calcs_per_dim, self.neutral_z, self.pool_rows = calcs_per_dim, neutral_z, pool_rows
+        self.refills, self.max_sql_kb = refills, max_sql_kb
         self.categorical, self.random_state = categorical, random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -106,15 +109,15 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's true probabilities, in the order of `classes_`."""
         check_is_fitted(self)
-        frame = self._frame(X, reset=False)
-        frame.columns = self._columns
-        scores = self.model_.predict(frame)
-        if len(self.classes_) == 2:
-            probability = scores["probability"].to_numpy()
-            return np.stack([1 - probability, probability], axis=1)
-        return np.stack(
-            [scores.get_column(f"probability_{n}").to_numpy() for n in self._names], axis=1
-        )
+        stored = self.model_.stored
+        if is_pandas(X) and X.columns.tolist() == self._columns:  # nothing to check or to rename
+            columns = columns_of(X, [column.name for column in stored.inputs], stored.inputs)
+            rows = len(X)
+        else:
+            frame = self._frame(X, reset=False)
+            columns, rows = dict(zip(self._columns, frame.get_columns(), strict=True)), len(frame)
+        order = [stored.target.classes.index(name) for name in self._names]
+        return stored.probabilities(columns, rows)[:, order]
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class. For a rare event, put a threshold on `predict_proba` instead."""

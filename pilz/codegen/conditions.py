@@ -1,7 +1,7 @@
 """The one place where a condition becomes SQL, for training filters and export alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
@@ -16,6 +16,7 @@ from pilz.model.conditions import Condition, NodePath, OneOf, Predicate, Range
 from pilz.model.derived import Derived
 from pilz.model.training.profile import Distribution
 
+_OFTEN, _MOST_BITS = 4, 62
 _OPERATORS: dict[str, type[exp.Binary]] = {
     "+": exp.Add,
     "-": exp.Sub,
@@ -34,6 +35,8 @@ class Scope:
     kinds: Mapping[str, Kind]
     unread: Mapping[str, Column] = field(default_factory=dict)
     """Columns that no step has read, so that each test must read them from the source."""
+    bits: Mapping[str, tuple[str, Mapping[Level | None, int]]] = field(default_factory=dict)
+    """For some categories: a column with one bit for the row's level, and each level's bit."""
 
     @classmethod
     def of(cls, columns: Sequence[Column], pipeline: Pipeline, dialect: Dialect) -> "Scope":
@@ -57,7 +60,30 @@ class Scope:
         aliases = {feature.name: pipeline.alias(feature.name) for feature in derived}
         columns = [nodes.named(f.sql(self), aliases[f.name]) for f in derived]
         kinds = dict.fromkeys(aliases, Kind.NUMBER)
-        return Scope(self.dialect, {**self.aliases, **aliases}, {**self.kinds, **kinds}), columns
+        scope = replace(self, aliases={**self.aliases, **aliases}, kinds={**self.kinds, **kinds})
+        return scope, columns
+
+    def with_bits(
+        self, predicates: Iterable[Predicate], pipeline: Pipeline
+    ) -> tuple["Scope", list[Sql]]:
+        """A scope that compares often-tested text only once, and the columns that do so."""
+        lists: dict[str, list[OneOf]] = {}
+        for predicate in predicates:
+            if (
+                isinstance(predicate, OneOf)
+                and predicate.levels
+                and predicate.feature in self.kinds
+            ):
+                lists.setdefault(predicate.feature, []).append(predicate)
+        bits, columns = {}, []
+        for feature, tests in lists.items():
+            levels = [*dict.fromkeys(level for test in tests for level in test.levels), None]
+            if len(tests) >= _OFTEN and len(levels) <= _MOST_BITS:
+                bit = {level: 1 << at for at, level in enumerate(levels)}
+                bits[feature] = (alias := pipeline.alias(f"{feature}_bit")), bit
+                whens = ((self.among(feature, [level]), whole(bit[level])) for level in levels)
+                columns.append(nodes.named(nodes.case(whens, whole(0)), alias))
+        return replace(self, bits=bits), columns
 
     def joined(self, others: Sequence["Scope"]) -> "Scope":
         """A scope with the features of all these."""
@@ -90,9 +116,14 @@ class Scope:
         """True where the predicate holds. For a missing value it may be NULL."""
         feature, kind = predicate.feature, self.kinds[predicate.feature]
         if isinstance(predicate, OneOf):
-            return self.among(
-                feature, (*predicate.levels, None) if predicate.missing else predicate.levels
-            )
+            levels = (*predicate.levels, None) if predicate.missing else predicate.levels
+            if feature not in self.bits:
+                return self.among(feature, levels)
+            alias, bit = self.bits[feature]
+            if len(levels) == 1:
+                return nodes.equal(name(alias), whole(bit[levels[0]]))
+            shared = exp.BitwiseAnd(this=name(alias), expression=whole(sum(bit[v] for v in levels)))
+            return nodes.below(whole(0), exp.Paren(this=shared))
         ends = [
             compare(self.value(feature), literal(end, kind, self.dialect))
             for compare, end in ((nodes.at_least, predicate.low), (nodes.below, predicate.high))

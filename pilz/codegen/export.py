@@ -4,21 +4,24 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 from sqlglot.errors import UnsupportedError
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects import Dialect
+from pilz.codegen.dialects import DIALECTS, Dialect
 from pilz.codegen.layout import render
 from pilz.codegen.nodes import Sql
 from pilz.codegen.scoring import Scoring, scoring_select
 from pilz.errors import JobError, did_you_mean
+from pilz.model.model import StoredModel
 from pilz.version import __version__
 
 FORMATS = ("select", "view", "dbt")
 _ROOM_FOR_HEADER = 2000
+_A_RELATED_FEATURE = 700
+"""Bytes, which is more than the SQL of one takes on average."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Form:
 
 def exported(scoring: Scoring, dialect: Dialect, form: Form) -> str:
     """The scoring query as text, under a header that says what the model is."""
-    select = scoring_select(scoring, dialect)
+    select = scoring_select(replace(scoring, readable=True), dialect)
     if form.format != "select":  # a view has no order
         select.set("order", None)
     try:
@@ -55,6 +58,13 @@ def exported(scoring: Scoring, dialect: Dialect, form: Form) -> str:
     if form.within_limits:
         check_limits(select, text, dialect)
     return _for_dbt(text, form.references, scoring.model.id) if form.format == "dbt" else text
+
+
+def plain_size(model: StoredModel) -> int:
+    """The bytes of the DuckDB export without reasons, less the job's own SQL."""
+    scoring = Scoring(model, nodes.select_from(exp.table_("t")))
+    text = exported(scoring, DIALECTS["duckdb"], Form(within_limits=False))
+    return len(text.encode()) + _A_RELATED_FEATURE * len(model.related_inputs.names)
 
 
 def features_text(rows: exp.Select, columns: Sequence[str], dialect: Dialect) -> str:

@@ -1,6 +1,7 @@
 """The steps from a source's rows to a predictor's log-odds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -10,11 +11,13 @@ from pilz.codegen.conditions import Scope
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, apply, case, divided, name, named, whole
 from pilz.codegen.pipeline import Pipeline
-from pilz.model.contributions import baseline, by_column
+from pilz.model.conditions import Predicate
+from pilz.model.contributions import Columns, baseline, by_columns, parts_a_point
 from pilz.model.predictor import MOST_LOG_ODDS, Predictor
 from pilz.model.trees import Effect, Ensemble, Split, Term
 
 _TREES_A_COLUMN = 20
+_MOST_SHARED = 700
 _POINTS = "Points from single features, then from three-way trees. ELSE is the neutral branch."
 
 
@@ -23,7 +26,7 @@ class Summed(NamedTuple):
 
     log_odds: str
     contributions: dict[str, str]
-    """In points, by source column; empty unless asked for."""
+    """In `parts_a_point`, by source column; empty unless asked for."""
 
 
 def add_log_odds(
@@ -34,59 +37,86 @@ def add_log_odds(
     *,
     tags: Sequence[str] = (),
     apart: bool = False,
+    readable: bool = False,
 ) -> list[Summed]:
     """Add the steps, keeping the `carried` columns. With `apart`, sum by source column first.
 
-    `tags` tell the ensembles' columns apart.
+    `tags` tell the ensembles' columns apart. Unless it must be `readable`, the SQL tests a
+    category by its bits, which engines do several times faster than comparing text.
     """
     ensembles = predictor.ensembles
     tags = tags or [""] * len(ensembles)
     pipeline.compute_once()
+    tested = () if readable else (p for e in ensembles for t in e.terms for p in t.predicates())
+    scopes = _add_derived(pipeline, scope, ensembles, tested)
+    room = _MOST_SHARED // len(ensembles)
     parts = [
         {
-            column: _terms(terms, seen, pipeline, tag)
-            for column, terms in (by_column(e) if apart else {"": e.terms}).items()
+            columns: _terms(terms, seen, pipeline, tag)
+            for columns, terms in (_shared(e, room) if apart else {(): e.terms}).items()
         }
-        for e, seen, tag in zip(
-            ensembles, _add_derived(pipeline, scope, ensembles), tags, strict=True
-        )
+        for e, seen, tag in zip(ensembles, scopes, tags, strict=True)
     ]
     points = [named(v, k) for part in parts for terms in part.values() for k, v in terms.items()]
     if points:
         pipeline.add("points", [*map(name, carried), *points], _POINTS)
     if apart:
-        sums = [
-            {c: pipeline.alias(f"from_{c}{tag}") for c in p}
-            for p, tag in zip(parts, tags, strict=True)
-        ]
+        sums = _add_contributions(pipeline, parts, carried, tags)
         totals = [
-            named(nodes.total([*map(name, part[column])]), alias)
-            for part, aliases in zip(parts, sums, strict=True)
-            for column, alias in aliases.items()
-        ]
-        if totals:
-            pipeline.add(
-                "contributions", [*map(name, carried), *totals], "Points by source column."
-            )
-            pipeline.compute_once()
-        addends = [
-            [whole(baseline(e)), *map(name, aliases.values())]
+            _points_of(e, [*map(name, aliases.values())])
             for e, aliases in zip(ensembles, sums, strict=True)
         ]
     else:
-        sums, addends = [{} for _ in parts], [[*map(name, part[""])] for part in parts]
+        sums, totals = [{} for _ in parts], [nodes.total([*map(name, p[()])]) for p in parts]
     summed = [
         Summed(pipeline.alias(f"log_odds{t}"), aliases)
         for t, aliases in zip(tags, sums, strict=True)
     ]
     log_odds = [
-        named(_log_odds(ensemble, nodes.total(terms), scope.dialect), result.log_odds)
-        for ensemble, terms, result in zip(ensembles, addends, summed, strict=True)
+        named(_log_odds(ensemble, total, scope.dialect), result.log_odds)
+        for ensemble, total, result in zip(ensembles, totals, summed, strict=True)
     ]
     kept = [*carried, *(alias for aliases in sums for alias in aliases.values())]
     pipeline.add("log_odds", [*map(name, kept), *log_odds], "The sum of the points, calibrated.")
     pipeline.compute_once()
     return summed
+
+
+def _shared(ensemble: Ensemble, room: int) -> dict[Columns, list[Term]]:
+    """Engines take only so many columns, so past `room` a term is written once for each."""
+    terms = by_columns(ensemble)
+    joint = sorted((c for c in terms if c[1:]), key=lambda columns: -len(terms[columns]))
+    for columns in joint[room:]:
+        for term in terms.pop(columns):
+            for column in columns:
+                terms.setdefault((column,), []).append(term)
+    return terms
+
+
+def _add_contributions(
+    pipeline: Pipeline,
+    parts: Sequence[Mapping[Columns, Mapping[str, Sql]]],
+    carried: Sequence[str],
+    tags: Sequence[str],
+) -> list[dict[str, str]]:
+    sums, totals = [], []
+    for part, tag in zip(parts, tags, strict=True):
+        addends: dict[str, list[Sql]] = {}
+        for columns, terms in part.items():
+            for column in columns:
+                addends.setdefault(column, []).extend(map(name, terms))
+        sums.append(aliases := {c: pipeline.alias(f"from_{c}{tag}") for c in sorted(addends)})
+        totals += [named(nodes.total(addends[c]), alias) for c, alias in aliases.items()]
+    if totals:
+        pipeline.compute_once()
+        pipeline.add("contributions", [*map(name, carried), *totals], "Shares by source column.")
+        pipeline.compute_once()
+    return sums
+
+
+def _points_of(ensemble: Ensemble, contributions: Sequence[Sql]) -> Sql:
+    total = nodes.cast(nodes.total(contributions), "DOUBLE")
+    return apply(exp.Add, whole(baseline(ensemble)), divided(total, whole(parts_a_point(ensemble))))
 
 
 def probabilities(summed: Sequence[Summed]) -> list[Sql]:
@@ -98,15 +128,18 @@ def probabilities(summed: Sequence[Summed]) -> list[Sql]:
     return [divided(numerator, nodes.total([each.copy() for each in odds])) for numerator in odds]
 
 
-def _add_derived(pipeline: Pipeline, scope: Scope, ensembles: Sequence[Ensemble]) -> list[Scope]:
+def _add_derived(
+    pipeline: Pipeline, scope: Scope, ensembles: Sequence[Ensemble], tested: Iterable[Predicate]
+) -> list[Scope]:
+    with_bits, bits = scope.with_bits(tested, pipeline)
     scoped = [scope.with_derived(ensemble.derived, pipeline) for ensemble in ensembles]
     pipeline.extend(
         "features",
-        [column for _, columns in scoped for column in columns],
+        [*bits, *(column for _, columns in scoped for column in columns)],
         "Features made from columns. A risk grade is 0 for a rare or unseen level.",
     )
     pipeline.compute_once()
-    return [extended for extended, _ in scoped]
+    return [replace(extended, bits=with_bits.bits) for extended, _ in scoped]
 
 
 def _terms(terms: Sequence[Term], scope: Scope, pipeline: Pipeline, tag: str) -> dict[str, Sql]:
@@ -118,7 +151,7 @@ def _terms(terms: Sequence[Term], scope: Scope, pipeline: Pipeline, tag: str) ->
     every = [term for term in terms if isinstance(term, Split)]
     for start in range(0, len(every), _TREES_A_COLUMN):
         trees = every[start : start + _TREES_A_COLUMN]
-        label = f"trees_{start + 1}_to_{start + len(trees)}" if trees[1:] else f"tree_{start + 1}"
+        label = f"trees_{start + 1}_to_{start + len(trees)}" if trees[1:] else "tree"
         columns[pipeline.alias(label + tag)] = nodes.total([_tree(tree, scope) for tree in trees])
     return columns
 

@@ -40,14 +40,19 @@ def add_reasons(
         tops.append(pipeline.alias(f"top_{place}"))
         pipeline.extend(f"reason_{place}", [named(nodes.greatest(rest), tops[-1])])
         pipeline.compute_once()
+    numbers = [pipeline.alias("column_number") for _ in tops]
+    remainders = (
+        case([(nodes.at_least(name(top), whole(size)), apply(exp.Mod, name(top), whole(size)))])
+        for top in tops
+    )
+    pipeline.extend("reasons", list(map(named, remainders, numbers)))
+    pipeline.compute_once()
     none_left = [nodes.cast(exp.Null(), "TEXT") for _ in range(count - len(tops))]
-    return [*(_column_of(top, columns, dialect) for top in tops), *none_left]
+    return [*(_column_of(number, columns, dialect) for number in numbers), *none_left]
 
 
-def _column_of(top: str, columns: Sequence[str], dialect: Dialect) -> Sql:
-    number = apply(exp.Mod, name(top), whole(len(columns)))
-    whens = [
-        (nodes.equal(number.copy(), whole(index)), dialect.string(column))
+def _column_of(number: str, columns: Sequence[str], dialect: Dialect) -> Sql:
+    return case(
+        (nodes.equal(name(number), whole(index)), dialect.string(column))
         for index, column in enumerate(reversed(columns))
-    ]
-    return case([(nodes.at_least(name(top), whole(len(columns))), case(whens))])
+    )

@@ -17,7 +17,7 @@ from pilz.codegen.reasons import add_reasons
 from pilz.codegen.related.joined import POSITION
 from pilz.errors import JobError
 from pilz.model.base import free_name
-from pilz.model.contributions import baseline
+from pilz.model.contributions import baseline, parts_a_point
 from pilz.model.model import StoredModel
 
 
@@ -34,6 +34,8 @@ class Scoring:
     contributions: bool = False
     last: Mapping[str, Sql] = field(default_factory=dict)
     """Columns for the end of each row, over the source's columns."""
+    readable: bool = False
+    """Whether a person will read the SQL, which then names every level where it is tested."""
 
     @property
     def copied(self) -> tuple[str, ...]:
@@ -93,7 +95,9 @@ def _add_scores(
     model, dialect = scoring.model, scope.dialect
     tags = [""] if model.target.is_binary else [f"_{c[:12]}" for c in model.target.classes]
     apart = bool(scoring.reasons or scoring.contributions)
-    summed = add_log_odds(pipeline, scope, model.predictor, carried, tags=tags, apart=apart)
+    summed = add_log_odds(
+        pipeline, scope, model.predictor, carried, tags=tags, apart=apart, readable=scoring.readable
+    )
     if model.target.is_binary:
         probability = pipeline.alias("probability")
         pipeline.extend("probability", [named(probabilities(summed)[0], probability)])
@@ -128,7 +132,9 @@ def _add_explanations(
         columns = {f"reason_{place}": reason for place, reason in enumerate(reasons, 1)}
     if scoring.contributions:
         starts = [dialect.double(e.intercept + e.slope * baseline(e)) for e in ensembles]
-        slope = _of_likeliest(summed, [dialect.double(e.slope) for e in ensembles])
+        slope = _of_likeliest(
+            summed, [dialect.double(e.slope / parts_a_point(e)) for e in ensembles]
+        )
         columns["baseline"] = _of_likeliest(summed, starts)
         for column, value in points.items():
             columns[f"contribution_{column}"] = apply(exp.Mul, slope.copy(), value.copy())

@@ -6,6 +6,7 @@ from typing import Any
 from pilz.evaluation.figures import kept_basis
 from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
 from pilz.model.model import StoredModel, Training
+from pilz.model.training.size_cut import SizeCut
 from pilz.model.training.timeline import SliceFigures
 
 
@@ -47,10 +48,12 @@ class Summary:
     together: tuple[str, ...]
     """Rows that agree in these columns were kept on one side of every split."""
     time: TimeSummary | None
+    size_cut: SizeCut | None
 
     def as_dict(self) -> dict[str, Any]:
         """As `--json` prints it. A binary target's figures stand under `metrics`."""
         everything = asdict(self)
+        everything["size_cut"] = self.size_cut and self.size_cut.model_dump()
         if len(self.classes) == 1:
             everything["positive"], everything["metrics"] = everything.pop("classes").popitem()
         return everything
@@ -75,6 +78,7 @@ def summary_of(model: StoredModel) -> Summary:
         likely_leaks=training.likely_leaks,
         together=tuple(column.name for column in training.split.together),
         time=_time_summary(training),
+        size_cut=training.size_cut,
     )
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from pilz.learn.sampler import Rows
-from pilz.model.contributions import centred, contributions
+from pilz.model.contributions import centred, contributions, parts_a_point
 from pilz.model.predictor import Predictor
 
 _ROWS = 8000
@@ -18,8 +18,9 @@ def centre(predictor: Predictor, rows: Rows) -> tuple[Predictor, dict[str, float
     ensembles = tuple(centred(ensemble, few.values, few.weight) for ensemble in predictor.ensembles)
     moved: Counter[str] = Counter()
     for ensemble in ensembles:
-        for name, points in contributions(ensemble, few.values).items():
-            moved[name] += round(float((np.abs(points) * balanced).sum()) * 1000)
+        unit = 1000 / parts_a_point(ensemble)
+        for name, parts in contributions(ensemble, few.values).items():
+            moved[name] += round(float((np.abs(parts) * balanced).sum()) * unit)
     total = max(moved.total(), 1)
     shares = {name: round(amount / total, 4) for name, amount in moved.most_common()}
     return Predictor(ensembles=ensembles), shares

@@ -14,7 +14,7 @@ from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Mask
 from pilz.model.columns import Column
 from pilz.model.conditions import OneOf, Predicate, Range
-from pilz.model.contributions import moves
+from pilz.model.contributions import movement
 from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.predictor import Predictor
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
@@ -27,8 +27,8 @@ def pair_shares(predictor: Predictor, rows: Rows, count: int) -> list[Pair]:
     weight, total = rows.weight / np.bincount(rows.label, rows.weight)[rows.label], 1e-300
     moved: dict[tuple[str, str], float] = {}
     for ensemble in predictor.ensembles:
-        for columns, points in moves(ensemble, rows.values):
-            total += (size := float(np.abs(points) @ weight))
+        for columns, size in movement(ensemble, rows.values, weight):
+            total += size
             for pair in (pairs := list(combinations(sorted(columns), 2))):
                 moved[pair] = moved.get(pair, 0.0) + size / len(pairs)
     return [

@@ -120,9 +120,9 @@ def _hashes(columns: Sequence[Column], rows: Rows) -> Hashes:
     for column in columns:
         series = rows.values[column.name]
         if column.kind.is_text:
-            levels = series.drop_nulls().unique().sort()
+            places, levels = rows.ranked(column.name)
             codes = np.array([0, *(zlib.crc32(level.encode()) + 1 for level in levels.to_list())])
-            bits = codes.astype(np.uint64)[series.rank("dense").fill_null(0).to_numpy()]
+            bits = codes.astype(np.uint64)[places]
         else:
             values = series.fill_null(np.pi).to_numpy() + 0.0  # which makes -0.0 positive
             with np.errstate(over="ignore"):  # a fraction may have been rounded, or a float32

@@ -1,30 +1,37 @@
 """One class against the rest, on one fold's training rows: each tree corrects those before."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pilz.cores import in_parallel
 from pilz.learn.derived.calendar import DateFeatures
 from pilz.learn.encoding.columns import column_groupings
-from pilz.learn.encoding.grouping import MOST_LEVELS, Grouping
+from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.folds import Fold
 from pilz.learn.kernels import subseed
 from pilz.learn.levels import PeriodLevels
-from pilz.learn.objective import LogLoss
+from pilz.learn.objective import LogLoss, leaf_value
 from pilz.learn.residuals import Residuals
 from pilz.learn.sampler import Region, Rows, Sampler
-from pilz.learn.tree.conditions import merged, split_of, step_into
+from pilz.learn.tree.binned_ensemble import BinnedEnsemble
+from pilz.learn.tree.conditions import step_into
 from pilz.learn.tree.grower import GrownTree, Trail, TreeShape, grow_tree
-from pilz.learn.tree.node import TreeNode
-from pilz.learn.tree.node_sample import NodeRows
+from pilz.learn.tree.node import FlatTree, TreeNode
+from pilz.learn.tree.node_sample import NodeRows, node_sample
 from pilz.learn.tree.splitting import Splitter
-from pilz.model.base import Floats, Ints
+from pilz.learn.tree.stumps import Stumps, merged
+from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.conditions import NodePath
-from pilz.model.trees import POINTS_PER_LOG_ODDS, Ensemble, Term
-from pilz.settings.train import Train
+from pilz.model.trees import POINTS_PER_LOG_ODDS
+from pilz.settings.train import MOST_SAMPLE_ROWS, Train
+
+_FAINT_STUMP, _FAINT_TREE, _FAINT_TREES = 20.0, 100.0, 4
+"""Once so many trees in a row start with a weaker split, the nodes' samples double."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,7 @@ class BoostedTree:
 
     round: int
     root: TreeNode
-    merges: bool
-    """A one-split tree on one feature, which the model stores summed with its like."""
+    flat: FlatTree
 
 
 class Booster:
@@ -45,24 +51,23 @@ class Booster:
         sampler: Sampler,
         target: int,
         fold: Fold,
-        columns: Sequence[Column],
+        groupings: Sequence[Grouping],
         dates: DateFeatures,
         settings: Train,
     ) -> None:
         self.sampler, self.target, self.fold, self.settings = sampler, target, fold, settings
         self.seed, self.dates = subseed(fold.split.seed, target, fold.number), dates
         rows, training, timeline = sampler.rows, fold.training(sampler.rows), fold.split.timeline
-        self.splitter = Splitter(
-            column_groupings(columns, dates, rows.where(training), target), settings
-        )
+        self.splitter = Splitter(groupings, settings)
         self.levels = PeriodLevels(timeline, rows.where(training)) if timeline else None
         self.half_life: float | None = None
         self.trees: list[BoostedTree] = []
-        self._corrections: dict[int, Ints] = {}
+        self._stumps: list[tuple[int, Stumps]] = []
+        self.sample_rows, self._faint = settings.sample_rows, 0
         objective = LogLoss(rows.label == target, rows.weight)
         sides = objective.sides(training)
         self.start, self.leaf_prior = objective.start(sides), objective.leaf_prior(sides)
-        self._residuals = Residuals(self, rows)
+        self.residuals = Residuals(self, rows)
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:
@@ -70,23 +75,34 @@ class Booster:
         return self.splitter.groupings
 
     @property
-    def residuals(self) -> Residuals:
-        """Of the sampler's rows as they are now."""
-        rows, known = self.sampler.rows, self._residuals
-        if known.rows is not rows:
-            self._residuals = Residuals(self, rows, known)
-        return self._residuals
+    def scarce_rows(self) -> int:
+        """The training rows of the side that has fewer."""
+        return min(map(len, self.residuals.training))
+
+    def follow(self, rows: Rows) -> None:
+        """Take up the sampler's rows, if a refill or new weights have changed them."""
+        if self.residuals.rows is not rows:
+            self.residuals = Residuals(self, rows, self.residuals)
+
+    def stumps(self) -> list[Stumps]:
+        """All one-split trees so far."""
+        return [stumps for _, stumps in self._stumps]
+
+    def feature_uses(self) -> Counter[int]:
+        """How many trees start by cutting each feature."""
+        uses = Counter(axis.feature for tree in self.trees for axis in tree.root.table.axes)
+        return uses + Counter(f for stumps in self.stumps() for f in stumps.features.tolist())
 
     def use_features(self, groupings: Sequence[Grouping]) -> None:
         """Add features after the present ones, or drop the last of them, which no tree uses."""
         if len(groupings) != len(self.groupings):
             known, self.splitter = self.residuals, Splitter(groupings, self.settings)
-            self._residuals = Residuals(self, known.rows, known)
+            self.residuals = Residuals(self, known.rows, known)
 
     def fade(self, half_life: float | None) -> None:
         """From now on, let a row count half for each such time that it lies back."""
         known, self.half_life = self.residuals, half_life
-        self._residuals = Residuals(self, known.rows, known)
+        self.residuals = Residuals(self, known.rows, known)
 
     def row_weight(self, rows: Rows) -> Floats | float:
         """How much each row counts. One without a time is taken to be old."""
@@ -118,35 +134,64 @@ class Booster:
     def next_tree(self, shape: TreeShape, number: int) -> GrownTree:
         """The tree that the round with this number would add."""
         fetch, seed = None if self.sampler.pooled else self._fetch, subseed(self.seed, number)
+        shape = replace(shape, sample_rows=self.sample_rows)
         return grow_tree(self.residuals.root, self.splitter, shape, self.leaf_prior, seed, fetch)
 
-    def boost(self, shape: TreeShape, number: int, merges: bool) -> int:
+    def boost(self, shape: TreeShape, number: int) -> int:
         """Add one tree, grown again after a refill if a node ran thin. Returns its splits."""
         tree, sampler = self.next_tree(shape, number), self.sampler
         for _ in range(shape.depth - 1 if sampler.pooled and not self.fold.number else 0):
             if thin := [p.trail for p in tree.searched[1:] if sampler.is_thin(p.rows.members)]:
                 sampler.refill(self.target, [self._region_at(trail) for trail in thin])
+                self.follow(sampler.rows)
                 tree = self.next_tree(shape, number)
+        self._note_gain(tree.root.table.gain if tree.root else 0, _FAINT_TREE)
         if tree.root is None:
             return 0
-        residuals = self.residuals
-        residuals.add_tree(tree.root, residuals.validation)
+        residuals, flat = self.residuals, FlatTree.of(tree.root)
+        residuals.add_tree(flat, residuals.validation)
         if sampler.pooled:
             for leaf in tree.leaves:
                 residuals.add(leaf.rows.members, leaf.points)
         else:
-            residuals.add_tree(tree.root, residuals.training)
-        self.trees.append(BoostedTree(number, tree.root, merges))
-        return tree.root.splits
+            residuals.add_tree(flat, residuals.training)
+        self.trees.append(BoostedTree(number, tree.root, flat))
+        return len(flat.features)
+
+    def _note_gain(self, gain: float, faint: float) -> None:
+        """A fainter signal needs a larger sample, as far as the scarcer side can fill one."""
+        self._faint = self._faint + 1 if gain < faint else 0
+        if self._faint >= _FAINT_TREES and self.sampler.pooled and not self.settings.max_eval_fit:
+            most = min(self.scarce_rows, MOST_SAMPLE_ROWS)
+            self.sample_rows, self._faint = (
+                max(min(2 * self.sample_rows, most), self.sample_rows),
+                0,
+            )
+
+    def boost_stumps(self, rate: float, number: int, count: int) -> None:
+        """Add up to `count` one-split trees, in the rounds from `number` on."""
+        stop = number + count
+        while number < stop and self.groupings:
+            seed, residuals = subseed(self.seed, number), self.residuals
+            node = residuals if self.sampler.pooled else self._fetched((), seed)
+            if min(map(len, node.training)) < self.settings.min_eval_fit:
+                return
+            sample = node_sample(node.root, self.settings, self.sample_rows, seed)
+            features, branches, gain = self.splitter.best_stumps(sample, stop - number)
+            self._note_gain(gain, _FAINT_STUMP)
+            if len(features):
+                stumps = node.fit_stumps(features, branches, self.leaf_prior, rate)
+                self._stumps.append((number, stumps))
+                if node is not residuals:
+                    residuals.add_stumps([stumps])
+            number += max(len(features), 1)
 
     def settle_test_level(self) -> None:
         """Move a forward fold's test period a step towards its true level, which no tree knows."""
         residuals = self.residuals
         if self.levels and self.fold.split.forward:
             target, other = (residuals.gradient.take(side).sum() for side in residuals.validation)
-            points = round(
-                LogLoss.leaf_value(0, target, other, self.leaf_prior) * POINTS_PER_LOG_ODDS
-            )
+            points = round(leaf_value(0.0, target, other, self.leaf_prior) * POINTS_PER_LOG_ODDS)
             self.levels.points[-1] += points
             residuals.add(residuals.validation, points)
 
@@ -163,44 +208,70 @@ class Booster:
     def _region_at(self, trail: Trail) -> Region:
         return self.region(tuple(step_into(n.table, branch, self.groupings) for n, branch in trail))
 
+    def _fetched(self, trail: Trail, seed: int) -> Residuals:
+        return Residuals(self, self.sampler.fetch(self.target, self._region_at(trail), seed))
+
     def _fetch(self, trail: Trail, seed: int) -> NodeRows:
-        return Residuals(self, self.sampler.fetch(self.target, self._region_at(trail), seed)).root
+        return self._fetched(trail, seed).root
 
     def keep(self, rounds: int) -> None:
         """Drop the trees of all later rounds."""
         residuals = self.residuals
         for tree in (tree for tree in self.trees if tree.round >= rounds):
             for rows in (residuals.training, residuals.validation):
-                residuals.add_tree(tree.root, rows, sign=-1)
+                residuals.add_tree(tree.flat, rows, sign=-1)
         self.trees = [tree for tree in self.trees if tree.round < rounds]
+        residuals.add_stumps((stumps for at, stumps in self._stumps if at >= rounds), sign=-1)
+        self._stumps = [(at, stumps) for at, stumps in self._stumps if at < rounds]
 
     def correct_codes(self) -> None:
         """Correct each category or bin that all training rows show to be off.
 
         A node's sample is too small to see the error of one with few target rows.
         """
-        used = sorted({axis.feature for tree in self.trees for axis in tree.root.table.axes})
-        sizes = {f: self.groupings[f].unseen for f in used if not self.groupings[f].derived}
-        sizes = {feature: size for feature, size in sizes.items() if size <= MOST_LEVELS + 1}
+        used = {feature: self.groupings[feature] for feature in sorted(self.feature_uses())}
+        sizes = {
+            feature: grouping.unseen
+            for feature, grouping in used.items()
+            if grouping.sources == (grouping.name,)
+        }
         for feature in sizes:
             least_z = math.sqrt(2 * math.log(sum(sizes.values())))
             points = self.residuals.correct_codes(feature, self.leaf_prior, least_z)
-            self._corrections[feature] = points
+            self._stumps += [(-1, Stumps(np.array([feature]), points[None]))] * bool(points.any())
 
-    def ensemble(self) -> Ensemble:
-        """The trees as the model stores them, before calibration."""
-        stumps = [tree.root for tree in self.trees if tree.merges]
-        effects = tuple(merged(stumps, self.groupings, self._corrections))
-        trees = tuple(split_of(tree.root, self.groupings) for tree in self.trees if not tree.merges)
+    def log_odds(self) -> Floats:
+        """Of each row that trains or validates, without the level of its period."""
+        residuals = self.residuals
+        level = self.levels.points[residuals.period] / POINTS_PER_LOG_ODDS if self.levels else 0
+        return residuals.objective.log_odds(residuals.against) - level
+
+    def grown(self) -> BinnedEnsemble:
+        """The trees so far, with nothing of the rows."""
         recent = self.levels.recent(self.leaf_prior) if self.levels else 0
-        if self.levels and self.settings.n_trees > 3 and (past := self.levels.effect(recent)):
-            effects += (past,)
-        terms: tuple[Term, ...] = (*effects, *trees)
-        names = {predicate.feature for term in terms for predicate in term.predicates()}
-        return Ensemble(
-            intercept=self.start + recent / POINTS_PER_LOG_ODDS,
-            slope=1 / POINTS_PER_LOG_ODDS,
-            derived=tuple(g.derived for g in self.groupings if g.derived and g.name in names),
-            effects=effects,
-            trees=trees,
+        past = self.levels.effect(recent) if self.levels and self.settings.n_trees > 3 else None
+        return BinnedEnsemble(
+            groupings=self.groupings,
+            start=self.start,
+            recent=recent / POINTS_PER_LOG_ODDS,
+            past=past,
+            effects=merged(self.stumps(), len(self.groupings)),
+            trees=tuple(tree.root for tree in self.trees),
         )
+
+
+def boosters_of(
+    sampler: Sampler,
+    target: int,
+    folds: Sequence[Fold],
+    columns: Sequence[Column],
+    dates: DateFeatures,
+    settings: Train,
+) -> list[Booster]:
+    """One for each fold, before any tree."""
+    trainings = [fold.training(sampler.rows) for fold in folds]
+    features = column_groupings(columns, dates, sampler.rows, trainings, target)
+    return in_parallel(
+        lambda at: Booster(sampler, target, folds[at], features[at], dates, settings),
+        range(len(folds)),
+    )

@@ -6,17 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from pilz.learn.booster import BoostedTree, Booster
+from pilz.cores import in_parallel
+from pilz.learn.booster import Booster, boosters_of
 from pilz.learn.calibration import calibrate, cross_calibrate
 from pilz.learn.derived.calendar import DateFeatures
+from pilz.learn.distil.student import Student
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows, Sampler
-from pilz.learn.schedule import Schedule
+from pilz.learn.schedule import FEWEST_FOR_STUMPS, Schedule
 from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.predictor import Predictor, log_odds_by_fold
 from pilz.model.training.split import SplitSpec
-from pilz.model.trees import Ensemble
 from pilz.settings.train import Train
 
 
@@ -35,40 +36,77 @@ class Fitted:
     half_life: float | None
 
 
-def fit(
-    sampler: Sampler,
-    split: SplitSpec,
-    columns: Sequence[Column],
-    dates: DateFeatures,
-    n_classes: int,
-    settings: Train,
-    on_tree: Callable[[int, int], None],
-) -> Fitted:
-    """Learn from these columns. `on_tree` is told the class at hand and how many trees it has."""
-    folds = [Fold(split, number) for number in range(split.n_folds + 1)]
-    ensembles: list[list[Ensemble]] = []
-    trees: list[BoostedTree] = []
-    half_lives, hindsight = [], []
-    for target in range(n_classes) if n_classes > 2 else [1]:
-        boosters = [Booster(sampler, target, fold, columns, dates, settings) for fold in folds]
-        half_lives.append(Schedule(boosters, columns, settings, partial(on_tree, target)).run())
-        hindsight.append([booster.hindsight for booster in boosters])
-        ensembles.append([booster.ensemble() for booster in boosters])
-        trees += boosters[0].trees
-    predictors = [Predictor(ensembles=each) for each in zip(*ensembles, strict=True)]
-    size = (
-        len(trees),
-        sum(tree.root.leaves for tree in trees),
-        min(filter(None, half_lives), default=None),
-    )
-    if split.n_folds:
-        return Fitted(
-            *_cross_calibrated(sampler.rows, folds, predictors, np.transpose(hindsight)), *size
+class Learner:
+    """Grows an ensemble for each class and fold, and can then shrink them to a size."""
+
+    def __init__(self, sampler: Sampler, split: SplitSpec, settings: Train) -> None:
+        self._sampler, self._split, self._settings = sampler, split, settings
+        self._folds = [Fold(split, number) for number in range(split.n_folds + 1)]
+        self._students: list[list[Student]] = []
+        self._half_lives: list[float | None] = []
+        self._hindsight: list[list[float]] = []
+
+    def grow(
+        self,
+        columns: Sequence[Column],
+        dates: DateFeatures,
+        n_classes: int,
+        on_tree: Callable[[int, int], None],
+    ) -> None:
+        """Learn from these columns. `on_tree` is told the class at hand and its trees so far."""
+        sampler, settings = self._sampler, self._settings
+
+        def student(booster: Booster) -> Student:
+            student = Student(booster)
+            if settings.n_trees >= FEWEST_FOR_STUMPS:  # whoever asks for fewer wants them as grown
+                student.settle()
+            return student
+
+        for target in range(n_classes) if n_classes > 2 else [1]:
+            boosters = boosters_of(sampler, target, self._folds, columns, dates, settings)
+            schedule = Schedule(boosters, columns, settings, partial(on_tree, target))
+            self._half_lives.append(schedule.run())
+            self._hindsight.append([booster.hindsight for booster in boosters])
+            self._students.append(in_parallel(student, boosters))
+
+    @property
+    def size(self) -> float:
+        """About how many bytes of SQL the model's terms take."""
+        return sum(by_fold[0].size for by_fold in self._students)
+
+    def shrink(self, most_bytes: float) -> None:
+        """Bring `size` down to this. The folds shrink too, so that their figures stay true."""
+        sizes = sorted(by_fold[0].size for by_fold in self._students)
+        # What a small class does not need goes to the larger ones.
+        share = max((most_bytes - sum(sizes[:at])) / len(sizes[at:]) for at in range(len(sizes)))
+        in_parallel(lambda each: each.shrink(share), (s for ss in self._students for s in ss))
+
+    def fitted(self) -> Fitted:
+        """The predictors as they are now, calibrated."""
+        predictors = [
+            Predictor(ensembles=tuple(student.ensemble().ensemble() for student in by_class))
+            for by_class in zip(*self._students, strict=True)
+        ]
+        rows, folds = self._sampler.rows, self._folds
+        size = (
+            *_trees_and_leaves(predictors[0]),
+            min(filter(None, self._half_lives), default=None),
         )
-    rows = sampler.rows.where(folds[0].validation(sampler.rows))
-    log_odds = predictors[0].log_odds(rows.values)
-    best = calibrate(log_odds, rows.label, rows.weight, cautious=True)
-    return Fitted(predictors[0].rescaled(best), (), rows, best.apply(log_odds), *size)
+        if self._split.n_folds:
+            hindsight = np.transpose(self._hindsight)
+            return Fitted(*_cross_calibrated(rows, folds, predictors, hindsight), *size)
+        rows = rows.where(folds[0].validation(rows))
+        log_odds = predictors[0].log_odds(rows.values)
+        best = calibrate(log_odds, rows.label, rows.weight, cautious=True)
+        return Fitted(predictors[0].rescaled(best), (), rows, best.apply(log_odds), *size)
+
+
+def _trees_and_leaves(predictor: Predictor) -> tuple[int, int]:
+    """Each step of an effect counts as a tree with two leaves."""
+    trees = [tree for ensemble in predictor.ensembles for tree in ensemble.trees]
+    steps = sum(len(effect.cases) for each in predictor.ensembles for effect in each.effects)
+    sides = (bool(s.left_when) + bool(s.right_when) for tree in trees for s in tree.splits())
+    return len(trees) + steps, len(trees) + sum(sides) + 2 * steps
 
 
 def _cross_calibrated(

@@ -1,21 +1,12 @@
-"""The inner loop's array types, the one way that it is compiled, and its random numbers."""
+"""The inner loop's array types and its random numbers."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first use and keep the result on disk.
-
-    No fast-math and no threads inside a kernel: sums must come out the same everywhere.
-    """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+from pilz.cores import kernel
 
 
 @kernel
@@ -34,6 +25,8 @@ def subseed(seed: int, *turns: int) -> int:
     return seed
 
 
+as_int = cast(Callable[[object], int], np.int64)
+"""In a kernel: the type of every other whole number, so that no callee is compiled twice."""
 Index = NDArray[np.int32]
 Codes = NDArray[np.uint8]
 

@@ -1,15 +1,18 @@
 """What boosting minimises: the start value, the gradients, the leaf values and the loss."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pilz.learn.kernels import Index, Sides, kernel
+from pilz.cores import kernel
+from pilz.learn.kernels import Index, Sides
 from pilz.model.base import Floats, Mask
 
-LEAF_PRIOR = 12.0
+LEAF_PRIOR = 8.0
 """Rows added to each side of a branch, which hold its value near its parent's."""
 _PRIOR_SHARE = 0.05
 """Of a class's rows, at most, or a very small class would hardly move."""
@@ -56,9 +59,24 @@ class LogLoss:
 
     def move(self, against: Floats, gradient: Floats, rows: Sides, log_odds: float) -> None:
         """Add to these rows' log-odds, updating the state and the gradient in place."""
-        factor = math.exp(log_odds)
-        _scale_odds(rows.target, 1 / factor, self.weight, against, gradient)
-        _scale_odds(rows.other, factor, self.weight, against, gradient)
+        _scale_odds(*rows, math.exp(log_odds), self.weight, against, gradient)
+
+    def move_by_leaf(
+        self,
+        against: Floats,
+        gradient: Floats,
+        rows: Sides,
+        leaves: Sequence[NDArray[np.uint16]],
+        log_odds: Floats,
+    ) -> None:
+        """The same, where each side's rows have reached `leaves` with these log-odds."""
+        for members, reached, sign in zip(rows, leaves, (-1, 1), strict=True):
+            factors = np.exp(sign * log_odds)
+            _scale_by_leaf(members, reached, factors, self.weight, against, gradient)
+
+    def log_odds(self, against: Floats) -> Floats:
+        """Each row's, in this state."""
+        return np.log(against) * np.where(self.is_target, -1, 1)
 
     def moved(self, against: Floats, log_odds: Floats) -> Floats:
         """The state after each row's log-odds have grown by an amount of its own."""
@@ -68,22 +86,35 @@ class LogLoss:
         """Summed over these rows."""
         return sum(float((self.weight.take(s) * np.log1p(against.take(s))).sum()) for s in rows)
 
-    @staticmethod
-    def leaf_value(parent: float, target: float, other: float, prior: float) -> float:
-        """The log-odds that would balance a branch's two gradient sums, weighted to the table.
 
-        For small errors this is Newton's step, sum(w g) / sum(w h). For large ones, such
-        as the first tree's on a rare event, it stays exact where Newton's overshoots.
-        """
-        half = math.exp(parent / 2)
-        return parent + math.log((target / half + prior) / (other * half + prior))
+@kernel
+def leaf_value(parent: float, target: float, other: float, prior: float) -> float:
+    """The log-odds that would balance a branch's two gradient sums, weighted to the table.
+
+    For small errors this is Newton's step, sum(w g) / sum(w h). For large ones, such
+    as the first tree's on a rare event, it stays exact where Newton's overshoots.
+    """
+    half = math.exp(parent / 2)
+    return parent + math.log((target / half + prior) / (other * half + prior))
 
 
 @kernel
 def _scale_odds(
-    members: Index, factor: float, weight: Floats, against: Floats, gradient: Floats
+    target: Index, other: Index, factor: float, weight: Floats, against: Floats, gradient: Floats
 ) -> None:
+    for members, by in ((target, 1 / factor), (other, factor)):
+        for position in range(len(members)):
+            row = np.uint32(members[position])
+            against[row] *= by
+            gradient[row] = weight[row] * against[row] / (1 + against[row])
+
+
+@kernel
+def _scale_by_leaf(
+    members: Index, leaves: NDArray[np.uint16], factors: Floats, weight: Floats, against: Floats,
+    gradient: Floats,
+) -> None:  # fmt: skip
     for position in range(len(members)):
         row = np.uint32(members[position])
-        against[row] *= factor
+        against[row] *= factors[leaves[position]]
         gradient[row] = weight[row] * against[row] / (1 + against[row])

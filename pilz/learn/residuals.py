@@ -1,5 +1,6 @@
 """Some rows as one booster sees them: binned, and with how wrong its trees are on each."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,8 +10,9 @@ from pilz.learn.objective import LogLoss
 from pilz.learn.sampler import Rows
 from pilz.learn.tree.binned_data import BinnedData, encode
 from pilz.learn.tree.histogram import CODES
-from pilz.learn.tree.node import TreeNode
+from pilz.learn.tree.node import FlatTree
 from pilz.learn.tree.node_sample import NodeRows
+from pilz.learn.tree.stumps import NOT_TRAINING, Stumps, fit_stumps, merged
 from pilz.model.base import Floats, Ints
 from pilz.model.trees import POINTS_PER_LOG_ODDS
 
@@ -24,7 +26,8 @@ class Residuals:
     def __init__(self, booster: "Booster", rows: Rows, known: "Residuals | None" = None) -> None:
         """`known` are the same booster's residuals on the first of these rows."""
         training, levels = booster.fold.training(rows), booster.levels
-        codes = known.data.by_feature[: len(booster.groupings)] if known else None
+        is_same = known is not None and known.rows.values is rows.values
+        codes = known.data.by_feature[: len(booster.groupings)] if known and is_same else None
         self.rows: Rows = rows
         self.data: BinnedData = encode(rows, training, booster.groupings, codes)
         self.objective = LogLoss(
@@ -39,9 +42,12 @@ class Residuals:
         done = len(known.rows) if known else 0
         self.against[:done] = known.against if known else 0
         self.gradient = self.objective.gradient(self.against)
-        new = self.objective.sides(np.arange(len(rows)) >= done)
-        for tree in booster.trees if done < len(rows) else ():
-            self.add_tree(tree.root, new)
+        self._sides = (~self.objective.is_target + NOT_TRAINING * ~training).astype(np.uint8)
+        if done < len(rows):
+            is_new = np.arange(len(rows)) >= done
+            self.add_each(self._effects(booster.stumps()) * is_new)
+            for tree in booster.trees:
+                self.add_tree(tree.flat, self.objective.sides(is_new))
 
     @property
     def root(self) -> NodeRows:
@@ -52,10 +58,33 @@ class Residuals:
         """Add points to these rows' scores."""
         self.objective.move(self.against, self.gradient, rows, points / POINTS_PER_LOG_ODDS)
 
-    def add_tree(self, root: TreeNode, rows: Sides, sign: int = 1) -> None:
+    def add_tree(self, tree: FlatTree, rows: Sides, sign: int = 1) -> None:
         """Add a tree to these rows' scores or, with a `sign` of -1, take it out."""
-        for reached, points in root.route(self.data, rows, self.gradient):
-            self.add(reached, sign * points)
+        if len(rows.target) or len(rows.other):
+            leaves = [tree.places(self.data.by_row, side) for side in rows]
+            log_odds = sign * tree.points / POINTS_PER_LOG_ODDS
+            self.objective.move_by_leaf(self.against, self.gradient, rows, leaves, log_odds)
+
+    def fit_stumps(self, features: Ints, branches: Codes, prior: float, rate: float) -> Stumps:
+        """Add stumps with these branches to every row's score, each after the one before."""
+        state = self.objective.weight, self.against, self.gradient
+        points = fit_stumps(
+            self.data.by_feature, features, branches, self._sides, *state, prior, rate
+        )
+        return Stumps(features, points)
+
+    def add_stumps(self, stumps: Iterable[Stumps], sign: int = 1) -> None:
+        """Add finished stumps to every row's score, or take them out."""
+        if (points := self._effects(stumps)).any():
+            self.add_each(sign * points)
+
+    def _effects(self, stumps: Iterable[Stumps]) -> Ints:
+        total = np.zeros(len(self.rows), dtype=np.int64)
+        for codes, table in zip(
+            self.data.by_feature, merged(stumps, len(self.data.by_feature)), strict=True
+        ):
+            total += table.take(codes) if table.any() else 0
+        return total
 
     def add_each(self, points: Ints) -> None:
         """Add to every row's score points of its own."""

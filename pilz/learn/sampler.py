@@ -1,7 +1,7 @@
 """What the learner asks of the data layer."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from pilz.model.base import Floats, Ints, Mask, Values
 from pilz.model.columns import Column, comparable
 from pilz.model.conditions import NodePath, path_holds
 from pilz.model.derived import Derived
-from pilz.model.feature_arrays import FeatureArrays
+from pilz.model.feature_arrays import FeatureArrays, RankedColumn, ranked
 from pilz.model.training.split import SplitSpec
 
 
@@ -27,9 +27,16 @@ class Rows:
     role: Ints
     split_hash: Ints
     """A random number that a row, or its whole group, keeps; folds come from it."""
+    _ranked: dict[str, RankedColumn] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.label)
+
+    def ranked(self, name: str) -> RankedColumn:
+        """A column's dense rank, computed once for all folds and classes."""
+        if name not in self._ranked:
+            self._ranked[name] = ranked(self.values[name])
+        return self._ranked[name]
 
     def then(self, more: "Rows") -> "Rows":
         """These rows, followed by more."""
@@ -68,6 +75,8 @@ class Rows:
 
     def where(self, mask: Mask) -> "Rows":
         """The rows where the mask is true."""
+        if mask.all():
+            return self
         keep = pl.Series(mask)
         values = {name: series.filter(keep) for name, series in self.values.items()}
         return Rows(

@@ -8,8 +8,9 @@ so learn what has changed lately. All folds advance together, and their summed l
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from pilz.cores import in_parallel
 from pilz.learn.booster import Booster
 from pilz.learn.derived import arithmetic, crosses
 from pilz.learn.derived.search import Finder, calendar_parts, derive_features
@@ -20,7 +21,9 @@ from pilz.settings.train import Train
 
 STUMP_RATE = 0.2
 TREE_RATE = 0.15
-_FEWEST_FOR_STUMPS = 200
+_MANY_ROWS = 20_000
+"""Of the scarcer side. With more, a tree holds less noise, and takes a longer step."""
+FEWEST_FOR_STUMPS = 200
 """With a smaller `n_trees`, every tree is needed at full size."""
 _SEARCHES = 2
 """Rounds of looking for derived features."""
@@ -30,14 +33,19 @@ _STUMPS_A_CHECK = 10
 _STUMP_PATIENCE = 3
 _STUMP_GAIN = 5e-5
 _TREE_PATIENCE = 20
+_TREES_A_STEP = 5
 _TRIAL_GAIN = 5e-4
 _HALF_LIVES = (1 / 5, 1 / 24)
 """As shares of the time that the rows span."""
 _DRIFT_RATE, _DRIFT_PATIENCE, _DRIFT_GAIN = 0.3, 4, 2e-3
-_LEAST_LOSS = 0.1
+LEAST_LOSS = 0.1
 """Of the first loss. Gains count against at least this, or a loss near 0 would never stop."""
 _SPLIT_PRICE = 1.2e-5
-"""The share of the loss that a split must save to earn its place in the SQL."""
+"""The share of the loss that a split must save to be worth growing."""
+_FULL_PRICE_UP_TO = 3000
+"""Rows of the scarcer side. More can show a smaller gain, down to a third of the price."""
+
+Result = TypeVar("Result")
 
 
 class _Check(NamedTuple):
@@ -62,16 +70,19 @@ class Schedule:
         self._boosters, self._columns, self._settings = boosters, columns, settings
         self._on_tree = on_tree
         self._rounds, self._splits = 0, 0.0
+        share = _FULL_PRICE_UP_TO / max(boosters[0].scarce_rows, _FULL_PRICE_UP_TO)
+        self._split_price = _SPLIT_PRICE * max(share, 1 / 3)
         self._best = _Check(float("inf"), 0, 0)
         self._first_loss = self._scale = self._loss()
 
     def run(self) -> float | None:
         """Grow the trees, and keep the rounds that paid. Returns how fast old rows faded."""
         settings, lead = self._settings, self._boosters[0]
-        rate = settings.learning_rate or max(TREE_RATE, min(1.0, 3 / settings.n_trees))
+        usual = TREE_RATE * min(max(lead.scarce_rows / _MANY_ROWS, 1) ** (1 / 3), 2)
+        rate = settings.learning_rate or max(usual, min(1.0, 3 / settings.n_trees))
         full, has_stumps = (
             TreeShape(settings.max_depth, settings.n_dims, rate),
-            settings.n_trees >= _FEWEST_FOR_STUMPS,
+            settings.n_trees >= FEWEST_FOR_STUMPS,
         )
         if not has_stumps:
             self._derive([calendar_parts])
@@ -86,11 +97,24 @@ class Schedule:
         self._trees(full, _TREE_PATIENCE, most)
         self._back_to(self._best)
         self._refit_levels()
-        for booster in self._boosters if has_stumps else ():
-            booster.correct_codes()
+        if has_stumps:
+            self._each(Booster.correct_codes)
         half_life = self._follow_drift(replace(full, learning_rate=max(rate, _DRIFT_RATE)))
         self._refit_levels()
         return half_life
+
+    def _each(self, step: Callable[[Booster], Result]) -> list[Result]:
+        """On threads. Folds see a refill only from the next step on, so no order matters."""
+        sampler = self._boosters[0].sampler
+        rows = sampler.rows
+
+        def follow_and_step(booster: Booster) -> Result:
+            booster.follow(rows)
+            return step(booster)
+
+        if not sampler.pooled:  # then every fold asks the engine
+            return list(map(follow_and_step, self._boosters))
+        return in_parallel(follow_and_step, self._boosters)
 
     def _main_effects(self, stump: TreeShape) -> None:
         dates = self._boosters[0].dates
@@ -111,8 +135,7 @@ class Schedule:
                 return
 
     def _derive(self, finders: Sequence[Finder]) -> bool:
-        found = [derive_features(b, self._columns, self._rounds, finders) for b in self._boosters]
-        return any(found)
+        return any(self._each(lambda b: derive_features(b, self._columns, self._rounds, finders)))
 
     def _try(self, stump: TreeShape, finders: Sequence[Finder]) -> bool:
         """Add some features, and take them back unless they lower the validation loss."""
@@ -140,7 +163,7 @@ class Schedule:
         forward, lead = self._boosters[0].fold.split.forward, self._boosters[0]
         if not forward or self._rounds >= self._settings.n_trees or self._settings.n_trees <= 3:
             return None
-        self._best = start = self._check()
+        self._best = start = self._check(self._each(Booster.validation_loss))
         tried: dict[float, _Check] = {}
         every, self._boosters = self._boosters, self._boosters[1:]
         for share in _HALF_LIVES:
@@ -167,19 +190,20 @@ class Schedule:
 
     def _trees(self, shape: TreeShape, patience: int, most: int) -> None:
         start = self._rounds
-        while self._rounds < min(most, max(start, self._best.rounds) + patience):
-            self._grow(shape, 1)
+        while (left := min(most, max(start, self._best.rounds) + patience) - self._rounds) > 0:
+            self._grow(shape, min(left, _TREES_A_STEP))
 
     def _back_to(self, check: _Check) -> None:
-        for booster in self._boosters:
-            booster.keep(check.rounds)
+        self._each(lambda booster: booster.keep(check.rounds))
         self._rounds, self._splits = check.rounds, check.splits
 
     def _refit_levels(self) -> None:
-        for booster in self._boosters:
+        def refit(booster: Booster) -> None:
             booster.refit_levels()
             for _ in range(3):  # each step comes nearer
                 booster.settle_test_level()
+
+        self._each(refit)
 
     def _post_stratify(self, full: TreeShape) -> None:
         """A trial tree finds the cells whose exact counts matter most."""
@@ -191,29 +215,40 @@ class Schedule:
     def _stumps(self, shape: TreeShape, share: float = _STUMP_SHARE) -> None:
         costs: list[float] = []
         while self._rounds + _STUMPS_A_CHECK <= round(self._settings.n_trees * share, 6):
-            costs.append(self._grow(shape, _STUMPS_A_CHECK))
+            costs.append(self._grow_stumps(shape.learning_rate))
             earlier = costs[:-_STUMP_PATIENCE]
             if earlier and costs[-1] >= min(earlier) - self._scale * _STUMP_GAIN * _STUMP_PATIENCE:
                 return
 
-    def _grow(self, shape: TreeShape, count: int) -> float:
-        """Add `count` trees to every booster. Returns the validation loss, with its price."""
-        merges = shape.depth == shape.n_dims == 1 and count > 1
-        for booster in self._boosters:
-            for number in range(self._rounds, self._rounds + count):
-                splits = booster.boost(shape, number, merges)
-                self._splits += 0 if merges else splits / len(self._boosters)
-        self._rounds += count
+    def _grow_stumps(self, rate: float) -> float:
+        """Add a few to every booster. Returns the validation loss, with its price."""
+
+        def step(booster: Booster) -> float:
+            booster.boost_stumps(rate, self._rounds, _STUMPS_A_CHECK)
+            return booster.validation_loss()
+
+        losses = self._each(step)
+        return self._advance(_STUMPS_A_CHECK, losses)
+
+    def _grow(self, shape: TreeShape, count: int) -> None:
+        """Add `count` trees to every booster."""
+        rounds = range(self._rounds, self._rounds + count)
+        grown = self._each(lambda b: [(b.boost(shape, n), b.validation_loss()) for n in rounds])
+        for by_fold in zip(*grown, strict=True):
+            self._splits += sum(splits for splits, _ in by_fold) / len(by_fold)
+            self._advance(1, [loss for _, loss in by_fold])
+
+    def _advance(self, rounds: int, losses: Sequence[float]) -> float:
+        self._rounds += rounds
         self._on_tree(self._rounds)
-        check = self._check()
+        check = self._check(losses)
         self._best = min(self._best, check)
         return check.cost
 
-    def _check(self) -> _Check:
-        losses = tuple(booster.validation_loss() for booster in self._boosters)
-        self._scale = max(sum(losses), _LEAST_LOSS * self._first_loss)
-        cost = sum(losses) + self._scale * _SPLIT_PRICE * self._splits
-        return _Check(cost, self._rounds, self._splits, losses)
+    def _check(self, losses: Sequence[float]) -> _Check:
+        self._scale = max(sum(losses), LEAST_LOSS * self._first_loss)
+        cost = sum(losses) + self._scale * self._split_price * self._splits
+        return _Check(cost, self._rounds, self._splits, tuple(losses))
 
     def _loss(self) -> float:
         return sum(booster.validation_loss() for booster in self._boosters)

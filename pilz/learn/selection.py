@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pilz.learn.booster import Booster
+from pilz.learn.booster import boosters_of
 from pilz.learn.derived.calendar import DateFeatures
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import FixedSample, Rows
@@ -11,17 +11,19 @@ from pilz.model.columns import Column
 from pilz.model.predictor import Predictor
 from pilz.settings.train import Train
 
-_STAGES = ((TreeShape(1, 1, 0.15), 80), (TreeShape(2, 2, 0.1), 30))
+_STUMPS, _STUMP_RATE = 80, 0.15
+_TREES, _SHAPE = 30, TreeShape(2, 2, 0.1)
 
 
 def rough_fit(rows: Rows, fold: Fold, columns: Sequence[Column], n_classes: int) -> Predictor:
     """A fixed number of trees on the fold's training rows, so that no other row has a say."""
     ensembles = []
     for target in range(n_classes) if n_classes > 2 else [1]:
-        booster = Booster(FixedSample(rows), target, fold, columns, DateFeatures(), Train())
-        shapes = [shape for shape, trees in _STAGES for _ in range(trees)]
+        [booster] = boosters_of(FixedSample(rows), target, [fold], columns, DateFeatures(), Train())
         booster.refit_levels()
-        for number, shape in enumerate(shapes):
-            booster.boost(shape, number, shape.depth == 1)
-        ensembles.append(booster.ensemble())
+        for number in range(0, _STUMPS, 2):  # few to a sample, as many columns are nearly alike
+            booster.boost_stumps(_STUMP_RATE, number, 2)
+        for number in range(_STUMPS, _STUMPS + _TREES):
+            booster.boost(_SHAPE, number)
+        ensembles.append(booster.grown().ensemble())
     return Predictor(ensembles=tuple(ensembles))

@@ -1,6 +1,8 @@
 """What every part of a model has in common."""
 
 import re
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -26,6 +28,13 @@ class Frozen(BaseModel):
     """A part of a model: immutable, and with no unknown field or infinite number."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Without what was cached, which the update may outdate."""
+        copy = super().model_copy(update=update, deep=deep)
+        for cached in copy.__dict__.keys() - type(self).model_fields.keys():
+            del copy.__dict__[cached]
+        return copy
 
 
 def free_name(wanted: str, taken: set[str]) -> str:

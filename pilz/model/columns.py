@@ -1,5 +1,6 @@
 """The source columns that a model reads, and how their values are compared."""
 
+import math
 import re
 from enum import StrEnum
 from functools import cached_property
@@ -19,6 +20,7 @@ MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", 
 
 ZERO_FRACTION = "[.]0+$"
 """What a code gains on its way through a fractional type."""
+_FEW_ROWS = 20
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 
 
@@ -86,13 +88,28 @@ class Column(Frozen):
             return self.kind is Kind.CODE
         return bool(self.levels) and all(_WHOLE.fullmatch(str(level)) for level in self.levels)
 
-    @property
+    @cached_property
+    def is_plain_number(self) -> bool:
+        """Whether numbers compare as they are."""
+        return self.kind is Kind.NUMBER and not self.decimals
+
+    @cached_property
+    def is_plain_text(self) -> bool:
+        """Whether text compares as it is."""
+        return self.kind is Kind.TEXT and not (self.is_yes_no or self.is_code or self.padded)
+
+    @cached_property
     def is_yes_no(self) -> bool:
         """Text that says yes or no, which later rows may say in other words or as booleans."""
         words = {str(level).lower() for level in self.levels}
         spelt_once = all(len(words & side) <= 1 for side in (TRUE_WORDS, FALSE_WORDS))
         known = bool(words) and words <= TRUE_WORDS | FALSE_WORDS
         return self.kind is Kind.TEXT and known and spelt_once and len(words) == len(self.levels)
+
+    @cached_property
+    def known(self) -> frozenset[Level | None]:
+        """Its levels, and missing."""
+        return frozenset((*self.levels, None))
 
     @property
     def spellings(self) -> dict[bool, str]:
@@ -127,6 +144,7 @@ _ACCEPTED = {
     Kind.DURATION: (Kind.DURATION,),
     Kind.CLOCK: (Kind.CLOCK,),
 }
+_PLAIN_NUMBERS = {pl.Float64, pl.Int64, pl.Int32, pl.Int16, pl.Int8}
 _PLURALS = {
     Kind.NUMBER: "numbers",
     Kind.CODE: "whole-number codes",
@@ -154,10 +172,19 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
 
 def comparable(series: pl.Series, column: Column) -> pl.Series:
     """A column's values as conditions compare them; the twin of `codegen.values.read`."""
-    series = _comparable(series.alias(""), column)  # Polars reads some names as patterns
-    if column.blank:
-        return series.fill_null("") if column.blank == "empty" else series.replace("", None)
-    return series
+    dtype = type(series.dtype)
+    if column.is_plain_number and dtype in _PLAIN_NUMBERS:  # the usual cases, in few Polars calls
+        if dtype is not pl.Float64:
+            series = series.cast(pl.Float64)
+        elif math.isnan(series.sum()):
+            series = pl.Series(series.to_numpy(), nan_to_null=True)
+        return series.alias("")
+    series = series.alias("")  # Polars reads some names as patterns
+    if not (dtype is pl.String and column.is_plain_text):
+        series = _comparable(series, column)
+    if column.blank == "empty":
+        return series.fill_null("") if series.has_nulls() else series
+    return series.replace("", None) if column.blank and series.min() == "" else series
 
 
 def _comparable(series: pl.Series, column: Column) -> pl.Series:
@@ -166,6 +193,13 @@ def _comparable(series: pl.Series, column: Column) -> pl.Series:
         return pl.Series([], dtype=pl.String if kind.is_text else pl.Float64).clear(len(series))
     if not (column.accepts(found) or (kind is Kind.BOOLEAN and found is Kind.NUMBER)):
         raise column.refusal(f"{series.dtype} values")
+    if (
+        len(series) <= _FEW_ROWS
+        and found is Kind.TEXT
+        and column.kind.is_text
+        and column.known.issuperset(series.to_list())
+    ):  # which training has already read
+        return series.cast(pl.String)
     if column.is_yes_no or (kind is Kind.BOOLEAN and found is Kind.TEXT):
         return _yes_or_no(series.cast(pl.String), column)
     if column.padded and found is Kind.TEXT:

@@ -1,30 +1,23 @@
 """Share a row's points among the columns.
 
-Each step down a tree moves the expected points from the node's mean to the branch's.
-That move goes, in equal whole parts, to the columns that the split tests. With the
-means of all terms, the contributions sum exactly to the row's points.
+Each step down a tree moves the expected points from the node's mean to the branch's. That move
+goes, in equal parts, to the columns that the split tests. With the means of all terms, the
+contributions sum exactly to the row's points.
 """
 
-from collections import Counter
+import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pilz.model.base import Floats, Mask, Values
-from pilz.model.conditions import condition_holds
-from pilz.model.feature_arrays import FeatureArrays
-from pilz.model.trees import Effect, Ensemble, Points, Split, Term
+from pilz.model.base import Floats, Values
+from pilz.model.trees import Effect, Ensemble, Split, Term
 
+if TYPE_CHECKING:
+    from pilz.model.flat.ensemble import Points
 
-def shares(points: int, columns: tuple[str, ...]) -> Counter[str]:
-    """The points in whole parts that are as equal as they can be, one for each column."""
-    each, rest = divmod(points, len(columns))
-    return Counter({name: each + (index < rest) for index, name in enumerate(columns)})
-
-
-def mean_of(node: Split | int) -> int:
-    """The mean points of a subtree, or a leaf's points."""
-    return node.mean if isinstance(node, Split) else node
+Columns = tuple[str, ...]
 
 
 def baseline(ensemble: Ensemble) -> int:
@@ -32,33 +25,45 @@ def baseline(ensemble: Ensemble) -> int:
     return sum(term.mean for term in ensemble.terms)
 
 
-def by_column(ensemble: Ensemble) -> dict[str, tuple[Term, ...]]:
-    """For each column, terms whose points are its contribution."""
-    terms: dict[str, list[Term]] = {name: [] for name in sorted(ensemble.columns_read())}
-    for effect in ensemble.effects:
-        columns = ensemble.columns_of((effect.feature,))
-        for name in columns:
-            cases = [
-                (predicate, shares(p - effect.mean, columns)[name]) for predicate, p in effect.cases
-            ]
-            rest = shares(effect.otherwise - effect.mean, columns)[name]
-            terms[name].append(Effect(feature=effect.feature, cases=tuple(cases), otherwise=rest))
+def tested_columns(ensemble: Ensemble) -> list[Columns]:
+    """Of each effect, and then of each split."""
+    features: list[Columns] = [(effect.feature,) for effect in ensemble.effects]
+    features += [split.features for tree in ensemble.trees for split in tree.splits()]
+    return [tuple(sorted(ensemble.columns_of(each))) for each in features]
+
+
+def parts_a_point(ensemble: Ensemble) -> int:
+    """The unit of contributions: so small that every move divides evenly among its columns."""
+    return math.lcm(*(len(columns) for columns in tested_columns(ensemble) if columns))
+
+
+def by_columns(ensemble: Ensemble) -> dict[Columns, list[Term]]:
+    """For each set of columns that are tested together, terms that give each of them its share."""
+    parts, terms = parts_a_point(ensemble), dict[Columns, list[Term]]()
+    tested = iter(tested_columns(ensemble))
+    for effect, columns in zip(ensemble.effects, tested, strict=False):
+        factor = parts // len(columns)
+        cases = tuple((test, (points - effect.mean) * factor) for test, points in effect.cases)
+        rest = (effect.otherwise - effect.mean) * factor
+        terms.setdefault(columns, []).append(
+            Effect(feature=effect.feature, cases=cases, otherwise=rest)
+        )
     for tree in ensemble.trees:
-        for name in ensemble.columns_of(predicate.feature for predicate in tree.predicates()):
-            if isinstance(share := _share_of(name, tree, ensemble, 0), Split):
-                terms[name].append(share)
-            elif share:
-                terms[name].append(Split(neutral=share))
-    return {name: tuple(column_terms) for name, column_terms in terms.items()}
+        of_split = {id(split): next(tested) for split in tree.splits()}
+        for columns in filter(None, dict.fromkeys(of_split.values())):
+            factors = {at: parts // len(columns) for at, c in of_split.items() if c == columns}
+            if share := _share(tree, factors, 0):
+                term = share if isinstance(share, Split) else Split(neutral=share)
+                terms.setdefault(columns, []).append(term)
+    return terms
 
 
-def _share_of(column: str, node: Split | int, ensemble: Ensemble, above: int) -> Split | int:
+def _share(node: Split | int, factors: dict[int, int], above: int) -> Split | int:
     if isinstance(node, int):
         return above
-    columns = ensemble.columns_of(node.features)
     left, neutral, right = (
-        _share_of(column, c, ensemble, above + shares(mean_of(c) - node.mean, columns)[column])
-        for c in (node.left, node.neutral, node.right)
+        _share(child, factors, above + move * factors.get(id(node), 0))
+        for child, move in zip(node.children, node.moves, strict=True)
     )
     left_when = node.left_when if left != neutral else ()
     right_when = node.right_when if right != neutral else ()
@@ -69,69 +74,40 @@ def _share_of(column: str, node: Split | int, ensemble: Ensemble, above: int) ->
     )
 
 
-def moves(ensemble: Ensemble, values: Values) -> Iterator[tuple[tuple[str, ...], Points]]:
-    """For each effect and each split: the columns that it tests, and how far it moves each row."""
-    arrays = FeatureArrays(values, ensemble.derived)
-
-    def descend(tree: Split, inside: Mask) -> Iterator[tuple[tuple[str, ...], Points]]:
-        moved = np.zeros(arrays.size, dtype=np.int32)
-        for reached, child in _branches(tree, arrays, inside):
-            moved += reached * np.int32(mean_of(child) - tree.mean)
-            if isinstance(child, Split):
-                yield from descend(child, reached)
-        yield ensemble.columns_of(tree.features), moved
-
-    for effect in ensemble.effects:
-        yield ensemble.columns_of((effect.feature,)), effect.points(arrays) - effect.mean
-    for tree in ensemble.trees:
-        yield from descend(tree, np.ones(arrays.size, dtype=np.bool_))
+def contributions(ensemble: Ensemble, values: Values) -> dict[str, "Points"]:
+    """In memory, and in `parts_a_point`; the twin of `by_columns`."""
+    parts, names = parts_a_point(ensemble), sorted(ensemble.columns_read())
+    line = {name: at for at, name in enumerate(names)}
+    shares = [[(line[c], parts // len(each)) for c in each] for each in tested_columns(ensemble)]
+    return dict(zip(names, ensemble.flat.shared_moves(values, shares, len(names)), strict=True))
 
 
-def contributions(ensemble: Ensemble, values: Values) -> dict[str, Points]:
-    """In memory; the twin of `by_column`."""
-    size = len(next(iter(values.values())))
-    result = {name: np.zeros(size, dtype=np.int32) for name in sorted(ensemble.columns_read())}
-    for columns, points in moves(ensemble, values):
-        for index, name in enumerate(columns):
-            result[name] += (points + (len(columns) - 1 - index)) // len(columns)
-    return result
+def movement(ensemble: Ensemble, values: Values, weight: Floats) -> Iterator[tuple[Columns, float]]:
+    """For each effect and split: the columns that it tests, and how far it moves these rows."""
+    sizes = (float(np.abs(moves) @ mass) for moves, mass in ensemble.flat.masses(values, weight))
+    return zip(tested_columns(ensemble), sizes, strict=True)
 
 
 def centred(ensemble: Ensemble, values: Values, weight: Floats) -> Ensemble:
     """The same ensemble, with each term's and node's mean over these rows."""
-    arrays = FeatureArrays(values, ensemble.derived)
+    masses = iter(ensemble.flat.masses(values, weight))
 
     def effect_with_mean(effect: Effect) -> Effect:
-        mean = np.average(effect.points(arrays), weights=weight)
-        return effect.model_copy(update={"mean": round(mean)})
+        moves, mass = next(masses)
+        return effect.model_copy(update={"mean": round(effect.mean + moves @ mass / mass.sum())})
 
-    def tree_with_means(tree: Split, inside: Mask) -> Split:
-        branches = _branches(tree, arrays, inside)
+    def tree_with_means(tree: Split) -> Split:
+        sizes = next(masses)[1].tolist()
+        sizes[1] += 1e-9  # where no row arrives, the neutral branch stands for the node
         left, neutral, right = children = [
-            tree_with_means(child, reached) if isinstance(child, Split) else child
-            for reached, child in branches
+            tree_with_means(child) if isinstance(child, Split) else child for child in tree.children
         ]
-        # Where no row arrives, the neutral branch stands for the node.
-        sizes = [(weight * reached).sum() for reached, _ in branches] + np.array([0, 1e-9, 0])
-        mean = round(np.average([mean_of(child) for child in children], weights=sizes))
+        means = [child.mean if isinstance(child, Split) else child for child in children]
+        mean = round(sum(m * size for m, size in zip(means, sizes, strict=True)) / sum(sizes))
         return tree.model_copy(
             update={"left": left, "neutral": neutral, "right": right, "mean": mean}
         )
 
-    everything = np.ones(arrays.size, dtype=np.bool_)
-    return ensemble.model_copy(
-        update={
-            "effects": tuple(map(effect_with_mean, ensemble.effects)),
-            "trees": tuple(tree_with_means(tree, everything) for tree in ensemble.trees),
-        }
-    )
-
-
-def _branches(tree: Split, arrays: FeatureArrays, inside: Mask) -> list[tuple[Mask, Split | int]]:
-    left, right = (condition_holds(when, arrays) for when in (tree.left_when, tree.right_when))
-    neutral = ~(left | right)
-    return [
-        (inside & left, tree.left),
-        (inside & neutral, tree.neutral),
-        (inside & right, tree.right),
-    ]
+    effects = tuple(map(effect_with_mean, ensemble.effects))
+    trees = tuple(map(tree_with_means, ensemble.trees))
+    return ensemble.model_copy(update={"effects": effects, "trees": trees})

@@ -18,6 +18,7 @@ from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, proba
 from pilz.model.related import RelatedTables
 from pilz.model.training.profile import Profile
 from pilz.model.training.score_histogram import ScoreHistogram
+from pilz.model.training.size_cut import SizeCut
 from pilz.model.training.sketch import Sketch
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import SliceFigures
@@ -76,6 +77,7 @@ class Training(Frozen):
     """The same for known and for new entities."""
     half_life: float | None = None
     """How fast old rows faded for the last trees, in the timeline's units; None if they did not."""
+    size_cut: SizeCut | None = None
     sketch: Sketch | None = None
     """Recognises the training rows in any source. A model from format 1 has none."""
 
@@ -145,12 +147,15 @@ class StoredModel(Frozen):
         """The related features that scoring reads. The folds may read more."""
         return self.related.only({column.name for column in self.inputs})
 
-    def predict(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Score a frame in memory, giving the same columns and values as the SQL."""
-        by_class = probabilities(self.predictor.log_odds(self.values(frame)))
+    def probabilities(self, columns: Values, rows: int) -> Floats:
+        """For these source columns of so many rows; a column for each class."""
+        return probabilities(self.predictor.log_odds(self.values(columns, rows)))
+
+    def scores(self, by_class: Floats) -> pl.DataFrame:
+        """From `probabilities`, the same columns and values as the SQL gives."""
         if self.target.is_binary:
             return pl.DataFrame({"probability": by_class[:, 1], "score": self._balanced(by_class)})
-        predicted = pl.Series(self.target.classes).gather(by_class.argmax(axis=1))
+        predicted = pl.Series(self.target.classes)[by_class.argmax(axis=1)]
         names = self.target.probability_columns
         return pl.DataFrame({"predicted": predicted} | dict(zip(names, by_class.T, strict=True)))
 
@@ -169,17 +174,17 @@ class StoredModel(Frozen):
         result: Floats = (target - other) / (target + other)
         return result
 
-    def values(self, frame: pl.DataFrame) -> Values:
-        """The frame's columns that the model reads, as its predicates compare them."""
-        if absent := [column.name for column in self.inputs if column.name not in frame.columns]:
+    def values(self, columns: Values, rows: int) -> Values:
+        """Those of the columns that the model reads, as its predicates compare them."""
+        if absent := [column.name for column in self.inputs if column.name not in columns]:
             if set(absent) <= set(self.related.names):
                 raise DataError(
                     "This model reads related tables, which only an engine can aggregate. Use "
                     "pilz.score, with the job's `features`."
                 )
             raise DataError(f"The rows to score lack {listing(absent)}, which the model reads.")
-        values = {c.name: comparable(frame.get_column(c.name), c) for c in self.inputs}
-        return values or {"": pl.Series([]).clear(len(frame))}  # a model of no trees reads nothing
+        values = {c.name: comparable(columns[c.name], c) for c in self.inputs}
+        return values or {"": pl.Series([]).clear(rows)}  # a model of no trees reads nothing
 
 
 def check_references(ensemble: Ensemble, columns: Sequence[Column]) -> None:

@@ -36,7 +36,9 @@ class Predictor(Frozen):
 
     def log_odds(self, values: Values) -> Floats:
         """A row for each row, and a column for each ensemble."""
-        return np.stack([e.intercept + e.slope * e.points(values) for e in self.ensembles], axis=1)
+        return np.stack(
+            [e.intercept + e.slope * e.flat.points(values) for e in self.ensembles], axis=1
+        )
 
     def only_on(self, columns: Set[str]) -> "Predictor":
         """The predictor as if no test on any other column ever held."""

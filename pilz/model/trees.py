@@ -5,17 +5,17 @@ two rows tie in SQL exactly when they tie in memory.
 """
 
 from collections.abc import Iterable, Iterator, Set
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from pilz.model.base import Frozen, Values
-from pilz.model.conditions import Condition, NodePath, Predicate, Step, condition_holds
+from pilz.model.base import Frozen
+from pilz.model.conditions import Condition, NodePath, Predicate, Step
 from pilz.model.derived import Derived
-from pilz.model.feature_arrays import FeatureArrays
+
+if TYPE_CHECKING:
+    from pilz.model.flat.ensemble import FlatEnsemble
 
 POINTS_PER_LOG_ODDS = 1000
-Points = NDArray[np.int32]
 
 
 class Split(Frozen):
@@ -35,6 +35,16 @@ class Split(Frozen):
         rules = self.left_when + self.right_when
         return tuple(dict.fromkeys(predicate.feature for rule in rules for predicate in rule))
 
+    @property
+    def children(self) -> tuple["int | Split", "int | Split", "int | Split"]:
+        """Left, neutral and right."""
+        return self.left, self.neutral, self.right
+
+    @property
+    def moves(self) -> list[int]:
+        """How far each of them moves a row's expected points."""
+        return [(c if isinstance(c, int) else c.mean) - self.mean for c in self.children]
+
     def branches(self) -> Iterator[tuple[Step, "int | Split"]]:
         """Each branch that a row can take, with the step into it."""
         if self.left_when:
@@ -43,19 +53,22 @@ class Split(Frozen):
             yield Step(condition=self.right_when, holds=True), self.right
         yield Step(condition=self.left_when + self.right_when, holds=False), self.neutral
 
+    def splits(self) -> Iterator["Split"]:
+        """This split, and then those below it."""
+        yield self
+        for child in self.children:
+            if not isinstance(child, int):
+                yield from child.splits()
+
     def predicates(self) -> Iterator[Predicate]:
         """Every predicate from here down."""
-        for rule in self.left_when + self.right_when:
-            yield from rule
-        for child in (self.left, self.neutral, self.right):
-            if isinstance(child, Split):
-                yield from child.predicates()
+        return (p for s in self.splits() for rule in s.left_when + s.right_when for p in rule)
 
     def only_on(self, features: Set[str]) -> "Split":
         """Without the rules that test any other feature. Their rows go to neutral."""
         left, neutral, right = (
             child.only_on(features) if isinstance(child, Split) else child
-            for child in (self.left, self.neutral, self.right)
+            for child in self.children
         )
         left_when, right_when = (
             tuple(rule for rule in when if all(predicate.feature in features for predicate in rule))
@@ -77,16 +90,6 @@ class Split(Frozen):
             else:
                 yield (*path, step), child
 
-    def points(self, arrays: FeatureArrays) -> Points:
-        """Each row's points from this tree."""
-        left, result, right = (
-            child.points(arrays) if isinstance(child, Split) else np.int32(child)
-            for child in (self.left, self.neutral, self.right)
-        )
-        # Arithmetic, as `np.where` is several times slower on masks without a pattern.
-        result = result + condition_holds(self.right_when, arrays) * (right - result)
-        return np.asarray(result + condition_holds(self.left_when, arrays) * (left - result))
-
 
 class Effect(Frozen):
     """The sum of all one-split trees on a single feature. The first test to hold counts."""
@@ -99,13 +102,6 @@ class Effect(Frozen):
     def predicates(self) -> Iterator[Predicate]:
         """The predicate of each case."""
         return (predicate for predicate, _ in self.cases)
-
-    def points(self, arrays: FeatureArrays) -> Points:
-        """Each row's points from this effect."""
-        result = np.full(arrays.size, self.otherwise, dtype=np.int32)
-        for predicate, points in reversed(self.cases):
-            result += predicate.holds(arrays) * (np.int32(points) - result)
-        return result
 
 
 Term = Effect | Split
@@ -130,13 +126,14 @@ class Ensemble(Frozen):
         sources = {feature.name: feature.sources for feature in self.derived}
         return tuple(dict.fromkeys(c for name in features for c in sources.get(name, (name,))))
 
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """The columns and derived features that any term tests."""
+        return frozenset(p.feature for term in self.terms for p in term.predicates())
+
     def columns_read(self) -> set[str]:
         """The source columns that any term needs."""
-        return set(
-            self.columns_of(
-                predicate.feature for term in self.terms for predicate in term.predicates()
-            )
-        )
+        return set(self.columns_of(self.features))
 
     def only_on(self, columns: Set[str]) -> "Ensemble":
         """Without anything that it learned of other columns."""
@@ -145,7 +142,7 @@ class Ensemble(Frozen):
 
     def without(self, features: Set[str | None]) -> "Ensemble":
         """As if no predicate on these features ever held."""
-        used = {predicate.feature for term in self.terms for predicate in term.predicates()}
+        used = self.features
         if used.isdisjoint(features):
             return self
         dropped = sum(effect.otherwise for effect in self.effects if effect.feature in features)
@@ -157,10 +154,9 @@ class Ensemble(Frozen):
             trees=tuple(tree.only_on(used - features) for tree in self.trees),
         )
 
-    def points(self, values: Values) -> Points:
-        """Each row's total."""
-        arrays = FeatureArrays(values, self.derived)
-        total = np.zeros(arrays.size, dtype=np.int32)
-        for term in self.terms:
-            total += term.points(arrays)
-        return total
+    @cached_property
+    def flat(self) -> "FlatEnsemble":
+        """The form that scores in memory."""
+        from pilz.model.flat.ensemble import FlatEnsemble  # so that SQL alone needs no Numba
+
+        return FlatEnsemble(self)

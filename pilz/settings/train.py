@@ -1,12 +1,13 @@
 """The `train` section of a job."""
 
-from typing import Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pilz.settings.base import Section
 
 SMALLEST_POOL = 100
+FIRST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 4000, 32_000
 
 
 class Train(Section):
@@ -20,8 +21,8 @@ class Train(Section):
     """Most splits on a path."""
     learning_rate: float | None = Field(default=None, gt=0, le=1)
     """Shrinkage of each tree. Left out, it is small, or as large as few trees need."""
-    max_eval_fit: int = Field(default=4000, ge=10, le=1_000_000)
-    """Most rows sampled of each side at a node."""
+    max_eval_fit: int | None = Field(default=None, ge=10, le=1_000_000)
+    """Most rows sampled of each side at a node. Left out, 4,000, and more as the signal fades."""
     min_eval_fit: int = Field(default=3, ge=1)
     """Fewest rows of each side that a split needs."""
     frac_eval_cat: float = Field(default=0.5, gt=0, lt=1)
@@ -35,16 +36,27 @@ class Train(Section):
     neutral_z: float = Field(default=1.0, ge=0, le=10)
     """Half-width of the neutral band, in standard errors."""
     pool_rows: int | None = Field(default=None, ge=0, le=50_000_000)
-    """Most rows held in memory. Left out, 500,000, or fewer for a wide table. 0: no pool."""
+    """Most rows held in memory. Left out, about 500,000, by the table's shape. 0: no pool."""
     refills: int | None = Field(default=None, ge=0, le=1000)
     """Most scans that fetch more rows for thin nodes. Left out, fewer the larger the table."""
+    max_sql_kb: Annotated[int, Field(ge=5)] | Literal["auto"] | None = "auto"
+    """Most kilobytes of exported SQL. auto: 250 for two classes and 900 for more; null: any."""
+
+    @property
+    def sample_rows(self) -> int:
+        """Most rows of each side in the first trees' samples."""
+        return self.max_eval_fit or FIRST_SAMPLE_ROWS
+
+    def sql_budget(self, n_classes: int) -> int | None:
+        """In kilobytes."""
+        return (250 if n_classes == 2 else 900) if self.max_sql_kb == "auto" else self.max_sql_kb
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
-        if self.min_eval_fit > self.max_eval_fit:
+        if self.min_eval_fit > self.sample_rows:
             raise ValueError(
                 f"min_eval_fit ({self.min_eval_fit}) is above max_eval_fit "
-                f"({self.max_eval_fit}), so no node could split. Lower it"
+                f"({self.sample_rows}), so no node could split. Lower it"
             )
         if self.pool_rows and self.pool_rows < SMALLEST_POOL:
             raise ValueError(

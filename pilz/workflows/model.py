@@ -10,7 +10,7 @@ from pilz.codegen.dialects import dialect_named
 from pilz.codegen.export import Form, exported
 from pilz.codegen.scoring import Scoring
 from pilz.codegen.user_sql import table_rows
-from pilz.darkwing.sources.frames import as_polars
+from pilz.darkwing.sources.frames import as_polars, columns_of, is_pandas
 from pilz.errors import JobError
 from pilz.evaluation.comparison import Comparison
 from pilz.evaluation.summary import Summary, summary_of
@@ -42,7 +42,9 @@ class Model:
 
     def predict(self, frame: Any) -> pl.DataFrame:
         """Score a Polars, pandas or Arrow frame in memory, with the same result as the SQL."""
-        return self.stored.predict(as_polars(frame, self.stored.inputs))
+        inputs, frame = self.stored.inputs, frame if is_pandas(frame) else as_polars(frame)
+        columns = columns_of(frame, [column.name for column in inputs], inputs)
+        return self.stored.scores(self.stored.probabilities(columns, len(frame)))
 
     def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
         """One SELECT that scores `table`."""

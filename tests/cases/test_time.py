@@ -313,7 +313,7 @@ def test_a_season_is_learned(holdout):
     winter, summer = chances(
         model, pl.DataFrame({"day": [date(2025, 1, 5), date(2025, 7, 5)], "x": 0})
     )
-    assert winter == pytest.approx(0.165, rel=0.25) and summer == pytest.approx(0.033, rel=0.4)
+    assert winter == pytest.approx(0.165, rel=0.25) and summer == pytest.approx(0.033, abs=0.015)
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_odd_levels_are_told_apart(executing):
 def test_a_model_of_default_size_fits_the_default_limits(executing, default_models):
     for number, (frame, model) in enumerate(default_models):
         rows = frame.sort("id").head(2000)
-        assert model.summary.leaves > 1000
+        assert model.summary.leaves > 600
         assert_same_scores(scored(executing, model, rows, f"data{number}"), model.predict(rows))
 
 
@@ -78,7 +78,8 @@ def test_decisions_and_reasons(executing, churn_model):
         np.argsort(-saving)[:25]
     )
     points = contributions(
-        churn_model.stored.predictor.ensembles[0], churn_model.stored.values(frame)
+        churn_model.stored.predictor.ensembles[0],
+        churn_model.stored.values(frame.to_dict(), len(frame)),
     )
     for row, reasons in enumerate(found.select("reason_1", "reason_2").rows()):
         largest = sorted((each[row] for each in points.values() if each[row] > 0), reverse=True)[:2]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import pilz
 from pilz.model.conditions import condition_holds, path_holds
-from pilz.model.contributions import baseline, by_column, contributions
+from pilz.model.contributions import baseline, by_columns, contributions, parts_a_point
 from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.trees import Split
 from tests.support.jobs import assert_same_scores, in_duckdb
@@ -70,13 +70,6 @@ def models(draw):
     )
 
 
-def splits(node):
-    if isinstance(node, Split):
-        yield node
-        for _, child in node.branches():
-            yield from splits(child)
-
-
 @quick
 @given(models())
 def test_generated_models_keep_every_invariant(tmp_path, example):
@@ -84,17 +77,33 @@ def test_generated_models_keep_every_invariant(tmp_path, example):
     assert_same_scores(in_duckdb(model.to_sql("t"), t=frame), model.predict(frame))
     model.save(tmp_path / "model.json")
     assert pilz.load(tmp_path / "model.json").stored.model_dump() == model.stored.model_dump()
-    values = model.stored.values(frame)
+    values = model.stored.values(frame.to_dict(), len(frame))
     for ensemble in model.stored.predictor.ensembles:
         arrays = FeatureArrays(values, ensemble.derived)
         for tree in ensemble.trees:
             assert (sum(path_holds(path, arrays) for path, _ in tree.leaves()) == 1).all()
-            for split in splits(tree):
+            for split in tree.splits():
                 assert not (
                     condition_holds(split.left_when, arrays)
                     & condition_holds(split.right_when, arrays)
                 ).any()
+        total = sum((naive_points(term, arrays) for term in ensemble.terms), np.zeros(len(frame)))
+        assert (ensemble.flat.points(values) == total).all()
+        assert (ensemble.flat.points({n: s[:3] for n, s in values.items()}) == total[:3]).all()
         shares = contributions(ensemble, values)
-        assert (baseline(ensemble) + sum(shares.values()) == ensemble.points(values)).all()
-        for column, terms in by_column(ensemble).items():
-            assert (sum(term.points(arrays) for term in terms) == shares[column]).all()
+        assert (baseline(ensemble) + sum(shares.values()) / parts_a_point(ensemble) == total).all()
+        for column, share in shares.items():
+            terms = [
+                t
+                for columns, each in by_columns(ensemble).items()
+                for t in each
+                if column in columns
+            ]
+            assert (sum(naive_points(term, arrays) for term in terms) == share).all()
+
+
+def naive_points(term, arrays):
+    if isinstance(term, Split):
+        return sum(path_holds(path, arrays) * points for path, points in term.leaves())
+    holds, points = zip(*((test.holds(arrays), each) for test, each in term.cases), strict=True)
+    return np.select(holds, points, term.otherwise)

@@ -2,6 +2,7 @@
 
 import io
 import sqlite3
+import time
 import uuid
 from contextlib import closing
 from datetime import date
@@ -22,6 +23,9 @@ class Engine:
 
     def qualified(self, name):
         return f"{self.schema}.{name}"
+
+    def wait_for_pilz(self):
+        """A server may still be committing what a killed client has sent."""
 
     def parquet(self, frame):
         file = self.folder / f"{uuid.uuid4().hex}.parquet"
@@ -83,6 +87,10 @@ class Postgres(Engine):
         import psycopg
 
         return psycopg.connect(self.url, autocommit=True)
+
+    def wait_for_pilz(self):
+        while len(self.query("SELECT 1 FROM pg_stat_activity WHERE application_name = 'pilz'")):
+            time.sleep(0.01)
 
     def query(self, sql):
         with self.connect() as connection:

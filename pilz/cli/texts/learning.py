@@ -72,6 +72,13 @@ def trained(model: Model) -> Iterator[str]:
     if summary.together and not (summary.time and summary.time.forward_folds):
         alike = f"share {summary.together[0]}" if len(summary.together) == 1 else "are copies"
         yield f"Rows that {alike} were kept on one side, so that none vouches for another."
+    if cut := summary.size_cut:
+        yield (
+            f"To fit train.max_sql_kb, the SQL was cut from about {cut.uncut_kb:,} KB to "
+            f"{cut.budget_kb:,}. On the validation rows, that took average precision from "
+            f"{' to '.join(map(figure, cut.average_precision))}, and log loss from "
+            f"{' to '.join(map(figure, cut.log_loss))}."
+        )
     if tuning := model.stored.tuning:
         yield (
             f"The base rate of {model.stored.target.base_rates[1]:g} from `pilz tune` carries "

@@ -15,7 +15,8 @@ class Postgres(Dialect):
     name = "postgres"
     not_stored = "NOT MATERIALIZED "
     limits = Limits(columns=1664, name_bytes=63)
-    fence = "OFFSET 0"
+    # A plain 0 is cast to bigint too late for the planner to see it, which rules out workers.
+    fence = "OFFSET '0'"
     advice = "On a large table, run SET jit = off first: compiling takes longer than scoring."
 
     def unquoted(self, name: str) -> str:

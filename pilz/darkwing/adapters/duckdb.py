@@ -38,6 +38,12 @@ _KINDS = {
     r"INTERVAL": Kind.DURATION,
     r"TIME(_NS)?": Kind.CLOCK,
 }
+_SETTINGS = {
+    # Otherwise a missing table is looked up among Python's variables.
+    "python_enable_replacements": "false",
+    # It plans for minutes where an aggregate reads a model with large lookups.
+    "disabled_optimizers": "partial_aggregate_pushdown",
+}
 _BAD_JOB = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 _BAD_DATA = (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
 
@@ -77,15 +83,16 @@ class Adapter(Engine):
         self._cleanup.callback(self._connection.close)
         self.run("SET enable_progress_bar = false")
         self.run("SET TimeZone = 'UTC'")
-        # Otherwise a missing table is looked up among Python's variables.
-        self.run("SET python_enable_replacements = false")
+        for setting, value in _SETTINGS.items():
+            self.run(f"SET {setting} = '{value}'")
 
     def _borrow(self, connection: duckdb.DuckDBPyConnection) -> None:
         """The caller's own connection, so that its temporary tables can be seen."""
         self._connection = connection
-        before = self.run("SELECT current_setting('python_enable_replacements')").item()
-        self.run("SET python_enable_replacements = false")
-        self._cleanup.callback(self.tidy, f"SET python_enable_replacements = {before}")
+        for setting, value in _SETTINGS.items():
+            before = self.run(f"SELECT CAST(current_setting('{setting}') AS TEXT)").item()
+            self.run(f"SET {setting} = '{value}'")
+            self._cleanup.callback(self.tidy, f"SET {setting} = {self.quoted(before)}")
 
     def _attach_files(self, source: Source | None, use: OutputUse | None) -> None:
         read = Path(source.url).resolve() if source and source.storage == "database" else None

@@ -13,10 +13,9 @@ from pilz.model.base import Floats
 from pilz.model.training.split import Role
 from pilz.settings.train import Train
 
-_POOL_ROWS, _POOL_CELLS = 500_000, 40_000_000
-
+_POOL_ROWS, _MOST_POOL_ROWS, _POOL_CELLS = 500_000, 1_500_000, 40_000_000
+_FOR_A_RARE_ROW = 7
 _REFILL_SHARE = 0.25
-
 _ROLE_SHARES = (3.0, 1.0, 1.0)
 
 
@@ -36,21 +35,22 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
     """Share the pool's rows among the classes and roles, favouring the rare ones."""
     sizes = _stratum_sizes(table)
     total = sum(label.rows for label in table.classes.labels)
-    rows = settings.pool_rows
+    rows, rare = settings.pool_rows, int(total - sizes.sum(axis=1).max())
     if rows is None:
-        rows = min(_POOL_ROWS, _POOL_CELLS // len(table.columns))
+        wanted = min(_FOR_A_RARE_ROW * rare, total // 4, _MOST_POOL_ROWS)
+        rows = min(max(_POOL_ROWS, wanted), _POOL_CELLS // len(table.columns))
     # Without a pool, rows are still held to place the cuts, validate and report.
-    rows = rows or max(20 * settings.max_eval_fit, 50_000)
+    rows = rows or max(20 * settings.sample_rows, 50_000)
     if total <= rows:
         return Budget(np.ones_like(sizes), rows, rows, 0)
     refills = settings.refills
     if refills is None:  # each is a scan, and a larger table gives a richer first sample
         refills = 4 if total < 1_000_000 else 2 if total < 4_000_000 else 1
     refills = refills if settings.pool_rows != 0 else 0
-    first = int(rows * (1 - _REFILL_SHARE * bool(refills)))
+    first = int(rows - min(rows, _POOL_ROWS) * _REFILL_SHARE * bool(refills))
     if settings.pool_rows is None:
         # Past about ten for each rare row, more common rows only cost time.
-        first = min(first, max(150_000, 10 * int(total - sizes.sum(axis=1).max())))
+        first = min(first, max(150_000, 10 * rare))
     return Budget(_rates(sizes, first - 3 * first**0.5), first, rows, refills)
 
 

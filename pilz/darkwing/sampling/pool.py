@@ -71,7 +71,7 @@ class Pool:
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
         """A node's two samples, straight from the engine."""
         salt = None if self._settings.seed is None else seed
-        return fetch_node(self._table, target, node, self._settings.max_eval_fit, salt)
+        return fetch_node(self._table, target, node, self._settings.sample_rows, salt)
 
     def is_thin(self, node: Sides) -> bool:
         """Whether a refill for this node would help, and one is left."""
@@ -81,7 +81,7 @@ class Pool:
 
     def _wanted(self, side: Index | Ints, opposite: Index | Ints) -> int:
         """How many rows this side should have; 0 if those that it has will do."""
-        most = self._settings.max_eval_fit
+        most = self._settings.sample_rows
         if len(side) > 4 * most or len(opposite) < min(_WORTH_A_SCAN, most):
             return 0
         # An empty side is taken to be of the class that the pool holds least of.

@@ -1,7 +1,7 @@
 """Polars, pandas and Arrow frames, all brought to one form."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import duckdb
@@ -9,15 +9,20 @@ import numpy as np
 import polars as pl
 
 from pilz.errors import DataError, listing
+from pilz.model.base import Values
 from pilz.model.columns import Column
+
+_FEW_ROWS = 20
 
 
 def as_polars(frame: Any, trained: Sequence[Column] = ()) -> pl.DataFrame:
     """A pandas category is spelt as the `trained` column of its name spelt it."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return frame.lazy().collect()
-    if type(frame).__module__.startswith("pandas") and hasattr(frame, "columns"):
-        return _from_pandas(frame, {column.name: column for column in trained})
+        return frame if isinstance(frame, pl.DataFrame) else frame.collect()
+    if is_pandas(frame):
+        names = [str(column) for column in frame.columns]
+        _refuse_repeats(names)
+        return pl.DataFrame(columns_of(frame, names, trained))
     if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
         return pl.DataFrame(frame)
     raise DataError(
@@ -26,40 +31,81 @@ def as_polars(frame: Any, trained: Sequence[Column] = ()) -> pl.DataFrame:
     )
 
 
-def _from_pandas(frame: Any, trained: Mapping[str, Column]) -> pl.DataFrame:
-    """Through DuckDB, which needs no pyarrow and reads columns of mixed objects as text."""
-    _refuse_repeats([str(column) for column in frame.columns])
-    # Names of groups, such as `pd.cut` makes, for which DuckDB has no type.
-    labels = [
-        c for c in frame if str(frame[c].dtype).startswith(("category", "interval", "period"))
-    ]
-    frame = frame.copy(deep=False)
-    for label in labels:
-        frame[label] = _category(frame[label].astype("category"), trained.get(str(label)))
-    # Polars has no type for the interval that DuckDB would make of a timedelta.
-    spans = [c for c in frame if frame[c].dtype.kind == "m"]
-    for span in spans:
-        frame[span] = frame[span].astype("timedelta64[us]").dt.total_seconds() * 1e6
-    try:
+def is_pandas(frame: Any) -> bool:
+    """Without importing pandas."""
+    return type(frame).__module__.startswith("pandas") and hasattr(frame, "columns")
+
+
+def columns_of(frame: Any, names: Sequence[str], trained: Sequence[Column]) -> Values:
+    """Those of these columns that the frame has. No other is looked at."""
+    if not is_pandas(frame):
+        rows = as_polars(frame)
+        present = set(rows.columns)
+        return {name: rows.get_column(name) for name in names if name in present}
+    labels = frame.columns.tolist()
+    place, known = {str(c): at for at, c in enumerate(labels)}, {c.name: c for c in trained}
+    if len(place) < len(labels):
+        _refuse_repeats([str(label) for label in labels if str(label) in names])
+    # The public ways build a Series for each column, which takes longer than scoring a row.
+    return {
+        name: _from_pandas(frame._get_column_array(place[name]), name, known.get(name))
+        for name in names
+        if name in place
+    }
+
+
+def _from_pandas(values: Any, name: str, trained: Column | None) -> pl.Series:
+    """From a column's NumPy or extension array."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        wide = values.astype(np.float64) if values.dtype in (np.float16, np.longdouble) else values
+        return pl.Series(name, wide, nan_to_null=True)
+    import pandas as pd
+
+    if isinstance(values.dtype, pd.SparseDtype):
+        return _from_pandas(np.asarray(values), name, trained)
+    # Names of groups, such as `pd.cut` makes, for which Polars has no type.
+    if isinstance(values.dtype, pd.CategoricalDtype | pd.IntervalDtype | pd.PeriodDtype):
+        is_category = isinstance(values, pd.Categorical)
+        return _category(values if is_category else pd.Categorical(values), name, trained)
+    if getattr(values.dtype, "storage", None) == "pyarrow" and len(values) > _FEW_ROWS:
+        return pl.Series(name, values.__arrow_array__())
+    if isinstance(values.dtype, pd.StringDtype):
+        return pl.Series(name, values.to_numpy(object, na_value=None).tolist(), pl.String)
+    column = pd.Series(values)
+    if values.dtype.kind == "m":  # of which DuckDB would make an interval
+        microseconds = column.astype("timedelta64[us]").dt.total_seconds().to_numpy() * 1e6
+        whole = pl.Series(name, microseconds, nan_to_null=True).round().cast(pl.Int64)
+        return whole.cast(pl.Duration("us"))
+    if values.dtype.kind == "M" and isinstance(values, pd.arrays.DatetimeArray):
+        moments = pl.Series(name, values.to_numpy("datetime64[us]"))
+        return moments.dt.replace_time_zone("UTC") if values.tz else moments
+    if pd.api.types.infer_dtype(column) in ("string", "empty"):
+        return _from_pandas(pd.array(values, "string[python]"), name, trained)
+    try:  # DuckDB reads every other type, and a column of mixed objects as text
         with duckdb.connect(config={"pandas_analyze_sample": 2**62}) as connection:
-            rows = pl.DataFrame(connection.from_df(frame).materialize())
-        return rows.with_columns(
-            rows[str(c)].round().cast(pl.Int64).cast(pl.Duration("us")) for c in spans
-        )
+            rows = connection.from_df(column.to_frame("values")).materialize()
+            return pl.DataFrame(rows).to_series().alias(name)
     except duckdb.Error as error:
-        raise DataError(f"The pandas frame cannot be read. {error}") from None
+        raise DataError(f"Column {name!r} of the pandas frame cannot be read. {error}") from None
 
 
-def _category(series: Any, trained: Column | None) -> Any:
+def _category(values: Any, name: str, trained: Column | None) -> pl.Series:
     """From its list of categories: one NaN among the values would make 7 read as 7.0."""
-    categories = series.cat.categories
+    categories, codes = values.categories, values.codes
     if trained and not trained.kind.is_text:
-        return series.astype("float64" if categories.dtype.kind in "iuf" else object)
-    known = {_plain(str(level)): level for level in trained.levels} if trained else {}
-    names = [str(category) for category in categories]
-    if not all(isinstance(category, str) for category in categories):
-        names = [str(known.get(plain, plain)) for plain in map(_plain, names)]
-    return np.array([*names, None], dtype=object)[series.cat.codes.to_numpy()]
+        plain = values.astype("float64" if categories.dtype.kind in "iuf" else object)
+        return _from_pandas(plain, name, trained)
+    is_few = len(codes) <= _FEW_ROWS
+    found = (
+        [None if code < 0 else categories[code] for code in codes]
+        if is_few
+        else [*categories.tolist(), None]
+    )
+    if not all(each is None or isinstance(each, str) for each in found):
+        known = {_plain(str(level)): str(level) for level in trained.levels} if trained else {}
+        found = [e if e is None else known.get(_plain(str(e)), _plain(str(e))) for e in found]
+    names = pl.Series(name, found, pl.String)
+    return names if is_few else names.gather(codes.astype(np.int64))
 
 
 def _plain(spelling: str) -> str:

@@ -50,7 +50,7 @@ def plan_split(
         **row_identity(relation, key, columns, sum(counts)),
         holdout=holdout.fraction or (0 if cross_fitted else spared),
         validation=0 if cross_fitted else spared * (1 - (holdout.fraction or 0)),
-        folds=(5 if min(counts) < 1000 else 3) if cross_fitted else 0,
+        folds=(5 if min(counts) < 1000 and len(counts) == 2 else 3) if cross_fitted else 0,
         group=group.name if group else None,
     )
 

@@ -1,7 +1,6 @@
 """Find differences, products and ratios of two numbers that one cut can use."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -10,18 +9,19 @@ import numpy as np
 from pilz.learn.booster import Booster
 from pilz.learn.encoding.columns import derived_bins
 from pilz.learn.encoding.grouping import Bins, Grouping, bin_codes
-from pilz.learn.sampler import Rows
 from pilz.learn.tree.node_sample import NodeSample, node_sample
 from pilz.learn.tree.splitting import Splitter
-from pilz.model.base import Floats, Values, free_name
+from pilz.model.base import Floats, Mask, free_name
 from pilz.model.columns import Column, Kind
-from pilz.model.derived.arithmetic import Arithmetic, Operator
+from pilz.model.derived.arithmetic import OPERATORS, Arithmetic, Operator, operand
 from pilz.settings.train import Train
 
 MOST_FORMULAS = 3
 MOST_OPERANDS = 12
 _LEAST_GAIN = 15.0
 _BINS = 64
+_ENOUGH = 12.0
+"""Times the effective size. A formula is looked for only twice, so its sample is large."""
 _WORDS: dict[Operator, str] = {"-": "minus", "*": "times", "/": "per"}
 
 
@@ -29,27 +29,25 @@ _FEWEST_CUTS = 12
 
 
 def find(
-    booster: Booster, columns: Sequence[Column], rows: Rows, taken: set[str], seed: int
+    booster: Booster, columns: Sequence[Column], training: Mask, taken: set[str], seed: int
 ) -> list[Grouping]:
-    """Bins of the promising formulas, placed on the booster's training `rows`."""
-    residuals = booster.residuals
-    sample = node_sample(residuals.root, booster.settings, seed)
-    values = residuals.rows.values_at(sample.rows)
-    known = [g.derived.model_dump(exclude={"name"}) for g in booster.groupings if g.derived]
+    """Bins of the promising formulas, placed on the booster's training rows."""
+    residuals, operands = booster.residuals, _operands(booster, columns)
+    sample = node_sample(residuals.root, booster.settings, booster.sample_rows, seed, _ENOUGH)
+    values = {name: residuals.rows.values[name].to_numpy()[sample.rows] for name in operands}
+    known = [g.formula.model_dump(exclude={"name"}) for g in booster.groupings if g.formula]
     new = [
         formula.model_copy(update={"name": free_name(formula.name, taken)})
-        for formula in promising_formulas(
-            _operands(booster, columns), values, sample, booster.settings
-        )
+        for formula in promising_formulas(values, sample, booster.settings)
         if formula.model_dump(exclude={"name"}) not in known
     ]
-    return derived_bins(new, rows, booster.target)
+    return derived_bins(new, residuals.rows, training, booster.target)
 
 
 def _operands(booster: Booster, columns: Sequence[Column]) -> list[str]:
     """The numeric columns that the trees have cut most often, in the table's order."""
     numbers = {column.name for column in columns if column.kind is Kind.NUMBER}
-    uses = Counter(axis.feature for tree in booster.trees for axis in tree.root.table.axes)
+    uses = booster.feature_uses()
     usable = [
         feature
         for feature, grouping in enumerate(booster.groupings)
@@ -60,28 +58,25 @@ def _operands(booster: Booster, columns: Sequence[Column]) -> list[str]:
 
 
 def promising_formulas(
-    operands: Sequence[str], values: Values, sample: NodeSample, settings: Train
+    values: Mapping[str, Floats], sample: NodeSample, settings: Train
 ) -> list[Arithmetic]:
     """The best formulas for this sample's residuals, at most one for each pair of columns."""
-    formulas = [
-        Arithmetic(name=f"{left}_{word}_{right}", left=left, operator=operator, right=right)
-        for left, right in combinations(operands, 2)
-        for operator, word in _WORDS.items()
-    ]
-    if not formulas:
+    tried = [(*pair, operator) for pair in combinations(values, 2) for operator in _WORDS]
+    if not tried:
         return []
-    results = [formula.compute(values).to_numpy() for formula in formulas]
-    bins = [Bins(name="", cuts=_rough_cuts(result), has_missing=True) for result in results]
-    codes = [bin_codes(result, np.array(b.cuts)) for result, b in zip(results, bins, strict=True)]
+    operands = {name: operand(each) for name, each in values.items()}
+    results = np.array([OPERATORS[o](operands[a], operands[b]) for a, b, o in tried])
+    some = np.sort(results[:, :: results.shape[1] // 500 + 1], axis=1)
+    cuts = some[:, np.arange(1, _BINS) * some.shape[1] // _BINS]
+    codes = [bin_codes(result, each) for result, each in zip(results, cuts, strict=True)]
+    bins = [Bins(name="", cuts=tuple(range(_BINS - 1)), has_missing=True)] * len(tried)
     gains = Splitter(bins, settings).gains(replace(sample, block=np.stack(codes, axis=1)))
     chosen: dict[tuple[str, ...], Arithmetic] = {}
     for index in np.argsort(-gains, kind="stable"):
+        left, right, operator = tried[index]
         if gains[index] > _LEAST_GAIN and len(chosen) < MOST_FORMULAS:
-            chosen.setdefault(formulas[index].sources, formulas[index])
+            name = f"{left}_{_WORDS[operator]}_{right}"
+            chosen.setdefault(
+                (left, right), Arithmetic(name=name, left=left, operator=operator, right=right)
+            )
     return list(chosen.values())
-
-
-def _rough_cuts(result: Floats) -> tuple[float, ...]:
-    some = result[:: len(result) // 1000 + 1]
-    some = np.sort(some[np.isfinite(some)])
-    return tuple(np.unique(some[:: len(some) // _BINS + 1]).tolist())

@@ -6,18 +6,18 @@ from pilz.learn.booster import Booster
 from pilz.learn.encoding.columns import derived_bins
 from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.kernels import subseed
-from pilz.learn.sampler import Rows
+from pilz.model.base import Mask
 from pilz.model.columns import Column
 
-Finder = Callable[[Booster, Sequence[Column], Rows, set[str], int], list[Grouping]]
+Finder = Callable[[Booster, Sequence[Column], Mask, set[str], int], list[Grouping]]
 """Proposes features from a booster, its columns and training rows, the taken names and a seed."""
 
 
 def calendar_parts(
-    booster: Booster, columns: Sequence[Column], rows: Rows, taken: set[str], seed: int
+    booster: Booster, columns: Sequence[Column], training: Mask, taken: set[str], seed: int
 ) -> list[Grouping]:
     """The `Finder` of the calendar parts with long cycles."""
-    return derived_bins(booster.dates.on_trial, rows, booster.target)
+    return derived_bins(booster.dates.on_trial, booster.residuals.rows, training, booster.target)
 
 
 def derive_features(
@@ -25,11 +25,13 @@ def derive_features(
 ) -> bool:
     """Add the features that these finders propose. Returns whether there were any."""
     residuals = booster.residuals
-    if min(map(len, residuals.training)) < booster.settings.min_eval_fit:
+    if booster.scarce_rows < booster.settings.min_eval_fit:
         return False
-    rows = residuals.rows.where(booster.fold.training(residuals.rows))
+    training = booster.fold.training(residuals.rows)
     taken = {each.name.lower() for each in (*columns, *booster.groupings, *booster.dates.on_trial)}
     seed = subseed(booster.seed, number, 7)
-    found = [feature for find in finders for feature in find(booster, columns, rows, taken, seed)]
+    found = [
+        feature for find in finders for feature in find(booster, columns, training, taken, seed)
+    ]
     booster.use_features((*booster.groupings, *found))
     return bool(found)

@@ -5,11 +5,12 @@ fractional column therefore lies on or next to a value that the column can hold.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
+from pilz.learn.encoding.rounding import WHOLE, round_cuts
 from pilz.model.base import Floats, Ints
 from pilz.model.columns import Kind
 
@@ -24,25 +25,38 @@ def quantile_cuts(
     series: pl.Series, weight: Floats, kind: Kind = Kind.NUMBER, bins: int = MOST_BINS
 ) -> tuple[float, ...]:
     """Round numbers that part the values into bins of about equal weight."""
-    totals = (
-        pl.DataFrame({"value": series, "weight": _exact(weight)})
-        .drop_nulls()
-        .group_by("value")
-        .agg(pl.col("weight").sum())
-        .sort("value")
+    return cuts_of(*grouped_weights([series], [weight])[0][0], kind, bins)
+
+
+def grouped_weights(
+    columns: Sequence[pl.Series], weights: Sequence[Floats]
+) -> list[list[tuple[Floats, Ints]]]:
+    """For each column and each weighting: the distinct values, and the weight of each."""
+    frame = pl.DataFrame({str(at): _exact(weight) for at, weight in enumerate(weights)})
+    queries = (
+        frame.hstack([series.alias("value")]).lazy().group_by("value").sum().drop_nulls()
+        for series in columns
     )
-    values, mass = totals["value"].to_numpy(), totals["weight"].to_numpy()
+    found = []
+    for totals in pl.collect_all(queries):
+        values, *masses = (each.to_numpy() for each in totals.get_columns())
+        order = np.argsort(values)
+        kept = (order[mass[order] > 0] for mass in masses)
+        found.append([(values[at], mass[at]) for at, mass in zip(kept, masses, strict=True)])
+    return found
+
+
+def cuts_of(values: Floats, mass: Ints, kind: Kind, bins: int = MOST_BINS) -> tuple[float, ...]:
+    """From one result of `grouped_weights`."""
     if kind.is_time or (kind in (Kind.DURATION, Kind.CLOCK) and is_whole(values)):
-        cuts = {
-            _roundest_time(values[a], values[b], kind.ticks_a_day) for a, b in _gaps(mass, bins)
-        }
+        gaps = _gaps(mass, bins).tolist()
+        cuts = np.array([_roundest_time(values[a], values[b], kind.ticks_a_day) for a, b in gaps])
     elif is_whole(values):
-        cuts = {_whole_cut(float(values[a]), float(values[b])) for a, b in _gaps(mass, bins)}
+        cuts = round_cuts(values, _gaps(mass, bins), WHOLE)
     else:
         values, mass = _without_rounding_noise(values, mass)
-        decimals = _decimals(values)
-        cuts = {_fraction_cut(values[a : b + 1], decimals) for a, b in _gaps(mass, bins)}
-    return tuple(sorted(cut for cut in cuts if cut is not None))
+        cuts = round_cuts(values, _gaps(mass, bins), _decimals(values) or 0)
+    return tuple(sorted(set(cuts[~np.isnan(cuts)].tolist())))
 
 
 def is_whole(values: Floats) -> bool:
@@ -60,16 +74,18 @@ def code_decimals(values: Floats) -> int:
 
 def _exact(weight: Floats) -> Ints:
     # Whole numbers, because a sum of floats depends on how threads share the rows.
-    return np.maximum(weight / float(weight.sum()) * 2.0**50, 1).astype(np.int64)
+    return np.ceil(weight / max(float(weight.sum()), 1e-300) * 2.0**50).astype(np.int64)
 
 
-def _gaps(mass: Ints, bins: int) -> list[tuple[int, int]]:
+def _gaps(mass: Ints, bins: int) -> Ints:
     """For each cut, the positions of two distinct values that it must lie between."""
     if len(mass) <= bins:
-        return [(position, position + 1) for position in range(len(mass) - 1)]
+        return np.arange(max(len(mass) - 1, 0))[:, None] + np.arange(2)
     capped = mass.astype(np.float64)
     for _ in range(8):  # one frequent value must not swallow the other bins
-        capped = np.minimum(capped, capped.sum() / bins)
+        if (most := capped.sum() / bins) >= capped.max():
+            break
+        capped = np.minimum(capped, most)
     reached = np.cumsum(capped) / capped.sum() * bins
     marks = np.arange(1, bins)
     frequent = np.flatnonzero(mass > 2 * capped.max()).tolist()
@@ -77,15 +93,17 @@ def _gaps(mass: Ints, bins: int) -> list[tuple[int, int]]:
     # A quarter bin of slack either way leaves room for a round number.
     low = np.minimum(np.searchsorted(reached, marks - 0.25), len(mass) - 2)
     high = np.maximum(np.searchsorted(reached, marks + 0.25), low + 1)
-    return [*zip(low.tolist(), high.tolist(), strict=True), *beside[: 250 - bins]]
+    more = np.array(beside[: 250 - bins], dtype=np.int64).reshape(-1, 2)
+    return np.concatenate([np.stack([low, high], axis=1), more])
 
 
 def _without_rounding_noise(values: Floats, mass: Ints) -> tuple[Floats, Ints]:
     """Take 0.3 and 0.1 + 0.2 for one value, and 1e-17 for 0 in a column of larger ones."""
     finite = np.abs(values[np.isfinite(values)])
+    typical = np.partition(finite, len(finite) // 2)[len(finite) // 2]
     with np.errstate(over="ignore", invalid="ignore"):
         sizes = np.minimum(np.abs(values[1:]), np.abs(values[:-1]))
-        apart = np.diff(values) > np.maximum(1e-13 * sizes, 1e-15 * np.quantile(finite, 0.5))
+        apart = np.diff(values) > np.maximum(1e-13 * sizes, 1e-15 * typical)
     starts = np.flatnonzero(np.append(True, apart))
     return values[starts], np.add.reduceat(mass, starts)
 
@@ -100,45 +118,11 @@ def _decimals(values: Floats) -> int | None:
     return None
 
 
-def _round_numbers(low: float, high: float) -> Iterator[float]:
-    """Numbers above `low` and at most `high`, the simplest first. SQL has no infinite one."""
-    if low < 0 <= high:
-        yield 0.0
-    if math.isinf(low):
-        low = high - abs(high) - 1
-    if math.isinf(high):
-        high = low + abs(low) + 1
-    for digits in range(17):
-        for near in (low / 2 + high / 2, high):
-            if math.isfinite(cut := float(f"{near:.{digits}e}")) and low < cut <= high:
-                yield cut
-
-
-def _whole_cut(low: float, high: float) -> float | None:
-    return next((cut for cut in _round_numbers(low, high) if cut.is_integer()), None)
-
-
-def _fraction_cut(values: Floats, decimals: int | None) -> float | None:
-    """A simple cut among these neighbouring values that keeps its distance from each."""
-    low, high = float(values[0]), float(values[-1])
-    span = high / 8 - low / 8 if math.isfinite(high - low) else 0.0
-    margin = 0.0 if decimals and len(values) > 2 else 2 * span / (len(values) - 1)
-    for cut in _round_numbers(low, high):
-        if decimals and abs(cut) < 1e9 and cut == round(cut, decimals):  # a value that it can hold
-            cut = round(cut - 0.5 / 10**decimals, decimals + 1)
-        above = min(max(int(np.searchsorted(values, cut)), 1), len(values) - 1)
-        if min(cut - float(values[above - 1]), float(values[above]) - cut) > margin:
-            return cut
-    widest = int(np.diff(values / 2).argmax())
-    middle = float(values[widest] / 2 + values[widest + 1] / 2) if span else math.nan
-    return middle if low < middle <= high else None
-
-
-def _roundest_time(low: float, high: float, ticks_a_day: int) -> float | None:
+def _roundest_time(low: float, high: float, ticks_a_day: int) -> float:
     first, last = (day * ticks_a_day for day in _DAYS)
     low, high = max(low, first), min(high, last)
     for unit in (ticks_a_day, 3600, 60, 1):
         cut = (low // unit + 1) * unit
         if unit <= ticks_a_day and cut <= high:
             return float(cut)
-    return None
+    return math.nan

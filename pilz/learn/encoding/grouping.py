@@ -7,17 +7,18 @@ class is. A node later joins these bins into its `n_cat` groups.
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from pilz.learn.kernels import Codes, kernel
-from pilz.model.base import Floats, Ints, Level, Mask, Values
+from pilz.learn.kernels import Codes
+from pilz.learn.sampler import Rows
+from pilz.model.base import Floats, Ints, Level, Mask
 from pilz.model.conditions import OneOf, Predicate, Range
 from pilz.model.derived import Derived
+from pilz.model.flat.coding import padded, write_bins
 
 MISSING = 0
 """The code of a missing value. Codes from 1 are values; the last one is for the unseen."""
 MOST_LEVELS = 32
-"""A category with more levels is graded by target rate instead; see `grades`."""
+"""A category with more levels is graded by target rate instead; see `target_encoding`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +42,16 @@ class Bins:
         """The code for a missing value that training never had. It is the last one."""
         return len(self.cuts) + 2
 
-    def encode(self, values: Values, fold: Ints) -> Codes:
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return self.formula.sources if self.formula else (self.name,)
+
+    def encode(self, rows: Rows, fold: Ints) -> Codes:
         """Each row's code. Only a target encoding depends on the row's `fold`."""
-        series = self.formula.compute(values) if self.formula else values[self.name]
-        codes = bin_codes(series.to_numpy(), np.array(self.cuts))
-        return codes if self.has_missing else np.where(codes, codes, np.uint8(self.unseen))
+        series = self.formula.compute(rows.values) if self.formula else rows.values[self.name]
+        missing = MISSING if self.has_missing else self.unseen
+        return bin_codes(series.to_numpy(), np.array(self.cuts), missing)
 
     def predicate(self, codes: list[int]) -> Predicate:
         """The test that passes these codes: one run of bins, missing, or both."""
@@ -66,21 +72,25 @@ class Levels:
     has_missing: bool
 
     ordered = False
-    derived = None
+    formula = derived = None
 
     @property
     def unseen(self) -> int:
         """The code for a level that training never had. It is the last one."""
         return len(self.levels) + 1
 
-    def encode(self, values: Values, fold: Ints) -> Codes:
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The column that it reads."""
+        return (self.name,)
+
+    def encode(self, rows: Rows, fold: Ints) -> Codes:
         """Each row's code."""
-        series = values[self.name]
-        known = pl.Series(self.levels, dtype=series.dtype)
-        codes = series.replace_strict(known, range(1, self.unseen), default=self.unseen)
-        if self.has_missing:
-            codes = codes.set(series.is_null(), MISSING)
-        return codes.cast(pl.UInt8).to_numpy()
+        places, distinct = rows.ranked(self.name)
+        known: dict[Level | None, int] = {level: at for at, level in enumerate(self.levels, 1)}
+        known[None] = MISSING if self.has_missing else self.unseen
+        codes = [known.get(level, self.unseen) for level in (None, *distinct.to_list())]
+        return np.array(codes, dtype=np.uint8).take(places)
 
     def predicate(self, codes: list[int]) -> Predicate:
         """The predicate that passes these codes."""
@@ -94,23 +104,12 @@ Grouping = Bins | Levels
 def equal_weights(weight: Floats, is_target: Mask) -> Floats:
     """Rescale so that each side sums to 0.5."""
     totals: Floats = np.where(is_target, weight[is_target].sum(), weight[~is_target].sum())
-    return 0.5 * weight / totals
+    return 0.5 * weight / np.maximum(totals, 1e-300)
 
 
-@kernel
-def _bin_codes(values: Floats, padded_cuts: Floats, codes: Codes) -> None:
-    for row in range(len(values)):
-        value, position = values[row], 0
-        for half in (128, 64, 32, 16, 8, 4, 2, 1):  # a binary search without branches
-            position += half * (padded_cuts[position + half - 1] <= value)
-        codes[row] = MISSING if np.isnan(value) else position + 1
-
-
-def bin_codes(values: Floats, cuts: Floats) -> Codes:
-    """The bin of each value, counted from 1, or `MISSING` for NaN."""
-    codes = np.empty(len(values), dtype=np.uint8)
-    padded = np.pad(cuts.astype(np.float64), (0, 256 - len(cuts)), constant_values=np.nan)
-    values = np.ascontiguousarray(values).view()
-    values.flags.writeable = False  # one compiled version serves Polars' arrays and NumPy's
-    _bin_codes(values, padded, codes)
-    return codes
+def bin_codes(values: Floats, cuts: Floats, missing: int = MISSING) -> Codes:
+    """The bin of each value, counted from 1, or `missing` for NaN."""
+    codes = np.empty(len(values), dtype=np.uint32)
+    write_bins(values, padded(cuts), codes)
+    narrow = codes.astype(np.uint8)
+    return np.where(narrow, narrow, np.uint8(missing)) if missing else narrow

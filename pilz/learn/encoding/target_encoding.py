@@ -6,17 +6,20 @@ are the group set and it is the count set. Otherwise a tree would read a row's o
 label back from its grade.
 """
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pilz.learn.encoding.cuts import is_whole, quantile_cuts
 from pilz.learn.encoding.grouping import Bins
 from pilz.learn.kernels import Codes
 from pilz.learn.sampler import Rows
-from pilz.model.base import Floats, Ints, Mask, Values
+from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 from pilz.model.derived import Derived
 from pilz.model.derived.lookup import Lookup, LookupKey, key_frame
@@ -25,6 +28,8 @@ ENCODING_FOLDS = 10
 NO_FOLD = ENCODING_FOLDS
 """The part of a row that grading did not see."""
 TOP_GRADE = 12
+GRADE_ZERO = TOP_GRADE + 1
+"""The code of grade 0."""
 MOST_KEYS = 20_000
 """Most levels that one lookup lists; the weakest of the rest get grade 0."""
 FEWEST_ROWS = 2
@@ -34,25 +39,49 @@ _LEAST_EVIDENCE = 2.5
 _STEP = 0.3
 """The width of a grade, as a share of the levels' spread."""
 _PRIORS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+Grades = NDArray[np.int8]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TargetEncoding(Bins):
     """A feature whose bins are risk grades, computed out of fold."""
 
-    lookup: Lookup
+    columns: tuple[str, ...]
+    bands: dict[str, tuple[float, ...]]
     keys: pl.DataFrame
-    by_fold: Codes
-    """The code of each key (and, last, of any other) for the rows of each part."""
+    graded_rows: weakref.ref[Rows]
+    positions: Ints
+    """Of those rows, among the keys."""
+    grades: Grades
+    """Of each key, for the rows of each fold and, last, for those of none."""
+
+    @cached_property
+    def derived(self) -> Derived:
+        grades = self.grades[:, NO_FOLD]
+        listed: dict[int, list[LookupKey]] = {g: [] for g in np.unique(grades)[::-1].tolist() if g}
+        keys = self.keys.filter(grades != 0).iter_rows()
+        for key, grade in zip(keys, grades[grades != 0].tolist(), strict=True):
+            listed[grade].append(key)
+        by_grade = {grade: tuple(each) for grade, each in listed.items()}
+        return Lookup(name=self.name, columns=self.columns, grades=by_grade, bands=self.bands)
 
     @property
-    def derived(self) -> Derived:
-        return self.lookup
+    def sources(self) -> tuple[str, ...]:
+        return self.columns
 
-    def encode(self, values: Values, fold: Ints) -> Codes:
-        keyed = key_frame(self.lookup.columns, values, self.lookup.bands)
-        codes: Codes = self.by_fold[_positions(keyed, self.keys), fold]
-        return codes
+    def positions_of(self, rows: Rows) -> Ints:
+        """Each row's place among the keys, or their number if its key is none of them."""
+        if rows is self.graded_rows():
+            return self.positions
+        found = key_frame(self.columns, rows.values, self.bands).join(
+            self.keys.with_row_index("position"), self.keys.columns, "left", nulls_equal=True,
+            maintain_order="left",
+        )  # fmt: skip
+        return found["position"].fill_null(len(self.keys)).to_numpy().astype(np.int64)
+
+    def encode(self, rows: Rows, fold: Ints) -> Codes:
+        grades = np.append(self.grades, np.zeros_like(self.grades[:1]), axis=0)
+        return (grades[self.positions_of(rows), fold] + GRADE_ZERO).astype(np.uint8)
 
 
 def encoding_folds(rows: Rows, training: Mask) -> Ints:
@@ -62,30 +91,32 @@ def encoding_folds(rows: Rows, training: Mask) -> Ints:
 
 
 def target_encoding(
-    name: str, graded: Sequence[Column], rows: Rows, is_target: Mask
+    name: str, graded: Sequence[Column], rows: Rows, training: Mask, is_target: Mask
 ) -> TargetEncoding | None:
-    """Grade these fit rows' levels; None if the grades predict nothing on unseen rows."""
+    """Grade the training rows' levels; None if the grades predict nothing on unseen rows."""
     columns = tuple(column.name for column in graded)
     # A fraction may come back a little changed, so it is keyed by its range, not its value.
     bands = {
-        column.name: quantile_cuts(rows.values[column.name], rows.weight)
+        column.name: quantile_cuts(rows.values[column.name], rows.weight * training)
         for column in graded
-        if not (column.categorical or is_whole(rows.values[column.name].drop_nulls().to_numpy()))
+        if not (column.categorical or is_whole(rows.ranked(column.name).distinct.to_numpy()))
     }
-    keyed = key_frame(columns, rows.values, bands)
-    keys = keyed.unique().sort(pl.all())
-    position = _positions(keyed, keys)
-    fold = encoding_folds(rows, np.ones(len(rows), dtype=np.bool_))
-    inside, others = _weights(position, fold, len(keys), rows.weight, is_target)
+    examples, position = _distinct_keys(columns, rows, bands)
+    fold = encoding_folds(rows, training)[training]
+    inside, others = _weights(
+        position[training], fold, len(examples), rows.weight[training], is_target[training]
+    )
     prior, evidence = _best_prior(inside, others[:, :ENCODING_FOLDS])
     if evidence < _LEAST_EVIDENCE:
         return None
     effect = _effect(others, prior)
     step = _step(effect[:, NO_FOLD], others[:, NO_FOLD, :2].sum(axis=1))
-    grades = np.clip(np.rint(effect / step), -TOP_GRADE, TOP_GRADE).astype(np.int64)
-    for column in keys.select(pl.selectors.float()):  # SQL cannot list an infinite key
-        grades[column.is_infinite().fill_null(False).to_numpy()] = 0
-    if len(keys) > MOST_KEYS:
+    grades = np.clip(np.rint(effect / step), -TOP_GRADE, TOP_GRADE).astype(np.int8)
+    keys = key_frame(columns, {c: rows.values[c].gather(examples) for c in columns}, bands)
+    for column in keys.get_columns():
+        if column.dtype.is_float():  # SQL cannot list an infinite key
+            grades[np.isinf(column.to_numpy())] = 0
+    if np.count_nonzero(grades[:, NO_FOLD]) > MOST_KEYS:
         # For each fold apart, or whether a level is listed would tell of a row's own label.
         strength = np.abs(grades) * others[..., :2].sum(axis=-1)
         weakest = np.argsort(-strength, axis=0, kind="stable")[MOST_KEYS:]
@@ -93,20 +124,31 @@ def target_encoding(
     return TargetEncoding(
         name=name,
         cuts=tuple(float(cut) for cut in range(1 - TOP_GRADE, TOP_GRADE + 1)),
-        lookup=Lookup(
-            name=name, columns=columns, grades=_listed(keys, grades[:, NO_FOLD]), bands=bands
-        ),
+        columns=columns,
+        bands=bands,
         keys=keys,
-        by_fold=(np.pad(grades, ((0, 1), (0, 0))) + TOP_GRADE + 1).astype(np.uint8),
+        graded_rows=weakref.ref(rows),
+        positions=position,
+        grades=grades,
     )
 
 
-def _positions(keyed: pl.DataFrame, keys: pl.DataFrame) -> Ints:
-    found = keyed.join(
-        keys.with_row_index("position"), keys.columns, "left", nulls_equal=True,
-        maintain_order="left",
-    )  # fmt: skip
-    return found["position"].fill_null(len(keys)).to_numpy().astype(np.int64)
+def _distinct_keys(
+    columns: Sequence[str], rows: Rows, bands: Mapping[str, tuple[float, ...]]
+) -> tuple[Ints, Ints]:
+    """A row with each key, in the keys' order; and each row's place in that order."""
+    number, size = np.zeros(len(rows), dtype=np.int64), 1
+    for name in columns:
+        codes, distinct = rows.ranked(name)
+        if name in bands:
+            codes = np.append(0, np.searchsorted(bands[name], distinct, side="right") + 1)[codes]
+        number, size = number * (len(distinct) + 2) + codes, size * (len(distinct) + 2)
+    if size > 8 * len(rows):
+        _, examples, position = np.unique(number, return_index=True, return_inverse=True)
+        return examples, position
+    example = np.full(size, -1)
+    example[number] = np.arange(len(rows))
+    return example[example >= 0], (np.cumsum(example >= 0) - 1)[number]
 
 
 def _weights(
@@ -153,11 +195,3 @@ def _step(effect: Floats, weight: Floats) -> float:
     """The width of one grade, in log-odds."""
     spread = float(np.sqrt(np.average(effect**2, weights=weight)))
     return max(spread * _STEP, 1e-6)
-
-
-def _listed(keys: pl.DataFrame, grades: Ints) -> dict[int, tuple[LookupKey, ...]]:
-    return {
-        int(grade): tuple(keys.filter(pl.Series(grades == grade)).iter_rows())
-        for grade in np.unique(grades)[::-1]
-        if grade
-    }

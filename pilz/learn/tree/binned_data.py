@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pilz.cores import in_parallel, kernel
 from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.encoding.target_encoding import encoding_folds
-from pilz.learn.kernels import Codes, Index, Sides, kernel
+from pilz.learn.kernels import Codes, Index, Sides
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask
 
@@ -33,47 +34,40 @@ class BinnedData:
     @classmethod
     def of(cls, by_feature: Codes) -> "BinnedData":
         """From a line of codes for each feature."""
-        return cls(by_feature, np.ascontiguousarray(by_feature.T))
+        return cls(by_feature, _transposed(by_feature))
 
     def partition(
         self, node: Sides, router: Router, gradient: Floats
-    ) -> tuple[list[Sides], Floats]:
+    ) -> tuple[list[Sides], list[tuple[float, float]]]:
         """The rows of each branch, and the sum of their gradients on each side."""
-        totals, pieces = np.zeros((2, 3)), []
-        for side, members in enumerate(node):
-            out, sizes = np.empty((3, len(members)), dtype=np.int32), np.zeros(3, dtype=np.int64)
-            _partition(
-                self.by_feature, members, router.features, router.offsets, router.branches,
-                gradient, out, sizes, totals[side],
-            )  # fmt: skip
-            pieces.append([out[branch, :size] for branch, size in enumerate(sizes.tolist())])
-        return [Sides(*both) for both in zip(*pieces, strict=True)], totals.T
+        table = router.features, router.offsets, router.branches
+        (target, target_sums), (other, other_sums) = (
+            _partition(self.by_feature, members, *table, gradient) for members in node
+        )
+        return [*map(Sides, target, other)], [*zip(target_sums, other_sums, strict=True)]
 
 
 def encode(
     rows: Rows, training: Mask, groupings: Sequence[Grouping], known: Codes | None
 ) -> BinnedData:
-    """Bin the rows. `known` has the codes of the first features and rows."""
+    """Bin the rows. `known` has their codes in the first features."""
     codes = np.empty((len(groupings), len(rows)), dtype=np.uint8)
-    fold = encoding_folds(rows, training)
-    for feature, grouping in enumerate(groupings):
-        done = 0
-        if known is not None and feature < len(known):
-            done = known.shape[1]
-            codes[feature, :done] = known[feature]
-        if done < len(rows):
-            needed = grouping.derived.sources if grouping.derived else (grouping.name,)
-            rest = {name: rows.values[name][done:] for name in needed}
-            codes[feature, done:] = grouping.encode(rest, fold[done:])
+    fold, done = encoding_folds(rows, training), 0 if known is None else len(known)
+    codes[:done] = 0 if known is None else known
+
+    def write(feature: int) -> None:
+        codes[feature] = groupings[feature].encode(rows, fold)
+
+    in_parallel(write, range(done, len(groupings)))
     return BinnedData.of(codes)
 
 
 @kernel
 def _partition(
     by_feature: Codes, members: Index, features: Ints, offsets: Index, branches: Codes,
-    gradient: Floats, out: Index, sizes: Ints, totals: Floats,
-) -> None:  # fmt: skip
-    cells = np.zeros(len(members), dtype=np.int32)
+    gradient: Floats,
+) -> tuple[tuple[Index, Index, Index], tuple[float, float, float]]:  # fmt: skip
+    cells, out = np.zeros(len(members), dtype=np.int32), np.empty((3, len(members)), dtype=np.int32)
     for axis in range(len(features)):
         codes, offset = by_feature[features[axis]], offsets[axis]
         for position in range(len(members)):
@@ -88,5 +82,16 @@ def _partition(
         left, left_sum = left + (branch == 0), left_sum + gradient[row] * (branch == 0)
         neutral, neutral_sum = neutral + (branch == 1), neutral_sum + gradient[row] * (branch == 1)
         right, right_sum = right + (branch == 2), right_sum + gradient[row] * (branch == 2)
-    sizes[0], sizes[1], sizes[2] = left, neutral, right
-    totals[0], totals[1], totals[2] = left_sum, neutral_sum, right_sum
+    return (out[0, :left], out[1, :neutral], out[2, :right]), (left_sum, neutral_sum, right_sum)
+
+
+@kernel
+def _transposed(by_feature: Codes) -> Codes:
+    """In blocks that fit the cache, which is several times faster than NumPy's copy."""
+    features, rows = by_feature.shape
+    by_row = np.empty((rows, features), dtype=np.uint8)
+    for start in range(0, rows, 256):
+        for feature in range(features):
+            for row in range(np.uint64(start), np.uint64(min(start + 256, rows))):
+                by_row[row, feature] = by_feature[feature, row]
+    return by_row

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from pilz.cores import in_parallel
 from pilz.learn.kernels import subseed
-from pilz.learn.objective import LogLoss
+from pilz.learn.objective import leaf_value
 from pilz.learn.tree.node import TreeNode
 from pilz.learn.tree.node_sample import NodeRows, node_sample
 from pilz.learn.tree.splitting import Splitter
 from pilz.model.trees import POINTS_PER_LOG_ODDS
+from pilz.settings.train import FIRST_SAMPLE_ROWS
 
 Trail = tuple[tuple[TreeNode, int], ...]
 """Each ancestor of a node, and the branch taken there."""
@@ -21,6 +23,8 @@ class TreeShape:
     depth: int
     n_dims: int
     learning_rate: float
+    sample_rows: int = FIRST_SAMPLE_ROWS
+    """Most rows sampled of each side at a node."""
 
 
 @dataclass(frozen=True)
@@ -64,30 +68,36 @@ def grow_tree(
 
     With `fetch`, each node gets rows from there, given its trail and seed, and not from `rows`.
     """
+
+    def split(place: Place) -> tuple[TreeNode | None, list[Place]]:
+        node = _best_split(place, splitter, shape)
+        return node, _branches(place, node, shape, leaf_prior) if node else []
+
     tree, level = GrownTree(), [Place((), seed, rows)]
     for _ in range(shape.depth):
         level = [replace(p, rows=fetch(p.trail, p.seed)) for p in level] if fetch else level
         tree.searched += level
         below: list[Place] = []
-        for place in level:
-            if (node := _best_split(place, splitter, shape.n_dims)) is None:
+        for place, (node, branches) in zip(level, in_parallel(split, level), strict=True):
+            if node is None:
                 tree.leaves.append(place)
                 continue
             if place.trail:
                 parent, branch = place.trail[-1]
                 parent.children[branch] = node
             tree.root = tree.root or node
-            below += _branches(place, node, shape, leaf_prior)
+            below += branches
         level = below
     tree.leaves += level
     return tree
 
 
-def _best_split(place: Place, splitter: Splitter, n_dims: int) -> TreeNode | None:
+def _best_split(place: Place, splitter: Splitter, shape: TreeShape) -> TreeNode | None:
     settings = splitter.settings
     if not splitter.groupings or min(map(len, place.rows.members)) < settings.min_eval_fit:
         return None
-    table = splitter.best_table(node_sample(place.rows, settings, place.seed), n_dims)
+    sample = node_sample(place.rows, settings, shape.sample_rows, place.seed)
+    table = splitter.best_table(sample, shape.n_dims)
     return TreeNode.of(table, splitter.groupings) if table else None
 
 
@@ -97,11 +107,11 @@ def _branches(place: Place, node: TreeNode, shape: TreeShape, prior: float) -> l
     by_branch, sums = data.partition(members, node.router, gradient)
     parent, branches = place.log_odds, []
     if parent is None:
-        parent = LogLoss.leaf_value(0.0, sums[:, 0].sum(), sums[:, 1].sum(), prior)
-    for branch, (target, other) in enumerate(sums.tolist()):
-        log_odds = LogLoss.leaf_value(parent, target, other, prior)
+        parent = leaf_value(0.0, sum(t for t, _ in sums), sum(o for _, o in sums), prior)
+    for branch, (target, other) in enumerate(sums):
+        log_odds = leaf_value(parent, target, other, prior)
         node.children[branch] = round(log_odds * shape.learning_rate * POINTS_PER_LOG_ODDS)
-        if branch in node.router.branches:
+        if branch in node.router.branches.tobytes():
             trail, seed = (*place.trail, (node, branch)), subseed(place.seed, 3 + branch)
             branches.append(
                 Place(trail, seed, NodeRows(data, gradient, by_branch[branch]), log_odds)

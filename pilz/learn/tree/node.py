@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from pilz.cores import kernel
 from pilz.learn.encoding.grouping import Grouping
-from pilz.learn.kernels import Sides
-from pilz.learn.tree.binned_data import BinnedData, Router
+from pilz.learn.kernels import Codes, Index
+from pilz.learn.tree.binned_data import Router
 from pilz.learn.tree.histogram import CODES, NEUTRAL
 from pilz.learn.tree.splitting import SplitTable
-from pilz.model.base import Floats
+from pilz.model.base import Ints
+
+Places = NDArray[np.uint16]
 
 
 @dataclass
@@ -32,22 +37,67 @@ class TreeNode:
         features = np.array([axis.feature for axis in table.axes])
         return cls(table, Router(features, offsets, np.append(table.branches, np.uint8(NEUTRAL))))
 
-    @property
-    def splits(self) -> int:
-        """The number of splits from here down."""
-        return 1 + sum(child.splits for child in self.children if isinstance(child, TreeNode))
-
-    @property
-    def leaves(self) -> int:
-        """The number of leaves that a row can reach."""
-        reached = [self.children[branch] for branch in set(self.router.branches.tolist())]
-        return sum(child.leaves if isinstance(child, TreeNode) else 1 for child in reached)
-
-    def route(self, data: BinnedData, rows: Sides, gradient: Floats) -> Iterator[tuple[Sides, int]]:
-        """The rows that reach each leaf, and its points."""
-        branches, _ = data.partition(rows, self.router, gradient)
-        for reached, child in zip(branches, self.children, strict=True):
+    def nodes(self) -> Iterator["TreeNode"]:
+        """This node, and then those below it."""
+        yield self
+        for child in self.children:
             if isinstance(child, TreeNode):
-                yield from child.route(data, reached, gradient)
-            else:
-                yield reached, child
+                yield from child.nodes()
+
+
+class FlatTree(NamedTuple):
+    """A finished tree as arrays. Branch b of the n-th of its `nodes` is place 3 n + b."""
+
+    features: Ints
+    offsets: Index
+    branches: Codes
+    """These three are the nodes' routers, padded to one size."""
+    below: Ints
+    """For each place, the node that follows; 0 at a leaf."""
+    points: Ints
+
+    @classmethod
+    def of(cls, root: TreeNode) -> "FlatTree":
+        """Of the tree from this node down."""
+        nodes = list(root.nodes())
+        number, cells = (
+            {id(n): at for at, n in enumerate(nodes)},
+            [n.router.branches for n in nodes],
+        )
+        features = np.zeros((len(nodes), 3), dtype=np.int64)
+        offsets = np.zeros((len(nodes), 3, CODES), dtype=np.int32)
+        # An unseen value can push the cell number past the table, once for each axis.
+        branches = np.full((len(nodes), 3 * max(map(len, cells))), NEUTRAL, dtype=np.uint8)
+        for at, router in enumerate(node.router for node in nodes):
+            axes = len(router.features)
+            features[at, :axes], offsets[at, :axes] = router.features, router.offsets
+            branches[at, : len(router.branches)] = router.branches
+        children = [child for node in nodes for child in node.children]
+        below = np.array([0 if isinstance(c, int) else number[id(c)] for c in children])
+        points = np.array([c if isinstance(c, int) else 0 for c in children])
+        return cls(features, offsets, branches, below, points)
+
+    def places(self, by_row: Codes, rows: Index) -> Places:
+        """The leaf that each of these rows reaches."""
+        return _places(by_row, rows, self.features, self.offsets, self.branches, self.below)
+
+
+@kernel
+def _places(
+    by_row: Codes, rows: Index, features: Ints, offsets: Index, branches: Codes, below: Ints
+) -> Places:
+    """A level at a time, so that no row waits for its own last step."""
+    places, nodes = np.zeros(len(rows), dtype=np.uint16), np.zeros(len(rows), dtype=np.uint16)
+    is_root, is_open = True, True
+    while is_open:
+        is_open = False
+        for position in range(len(rows)):
+            row, node, cell = np.uint32(rows[position]), nodes[position], 0
+            for axis in range(3):
+                cell += offsets[node, axis, by_row[row, np.uint64(features[node, axis])]]
+            place = np.uint16(3 * node + branches[node, np.uint64(cell)])
+            places[position] = place if is_root | (node > 0) else places[position]
+            nodes[position] = below[places[position]]
+            is_open |= nodes[position] > 0
+        is_root = False
+    return places

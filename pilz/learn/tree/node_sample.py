@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pilz.learn.kernels import Codes, Index, Sides, kernel, subseed, uniform
+from pilz.cores import kernel
+from pilz.learn.kernels import Codes, Index, Sides, as_int, uniform
 from pilz.learn.tree.binned_data import BinnedData
 from pilz.learn.tree.histogram import COUNT_SET, PARTS
-from pilz.learn.weighted_draw import draw
+from pilz.learn.weighted_draw import draw_into, sums
 from pilz.model.base import Floats
 from pilz.settings.train import Train
+
+_FEWEST_ROWS, _ENOUGH = 400, 3.0
+"""Past so many times the node's effective size, more rows hardly lower a split's noise."""
 
 
 @dataclass(frozen=True)
@@ -34,16 +38,35 @@ class NodeRows(NamedTuple):
     members: Sides
 
 
-def node_sample(node: NodeRows, settings: Train, seed: int) -> NodeSample:
+def node_sample(
+    node: NodeRows, settings: Train, most_rows: int, seed: int, enough: float = _ENOUGH
+) -> NodeSample:
     """Draw each side on its own, a row being likelier where its gradient is larger."""
-    (target, target_weight), (other, other_weight) = (
-        draw(members, node.gradient, settings.max_eval_fit, subseed(seed, side))
-        for side, members in enumerate(node.members)
-    )
-    rows, weight = np.concatenate([target, other]), np.concatenate([target_weight, other_weight])
-    part = np.empty(len(rows), dtype=np.uint8)
-    _balance(weight, len(target), settings.frac_eval_cat, subseed(seed, 2), part)
-    return NodeSample(rows, node.data.by_row.take(rows, axis=0), weight, part)
+    data, gradient, members = node
+    share = settings.frac_eval_cat
+    return NodeSample(*_sample(data.by_row, gradient, *members, most_rows, enough, share, seed))
+
+
+@kernel
+def _sample(
+    by_row: Codes, gradient: Floats, target: Index, other: Index, most_rows: int, enough: float,
+    count_share: float, seed: int,
+) -> tuple[Index, Codes, Floats, Codes]:  # fmt: skip
+    (first, first_squares), (second, second_squares) = sums(target, gradient), sums(other, gradient)
+    effective = (first + second) ** 2 / 4 / max(first_squares + second_squares, 1e-300)
+    limit = int(min(most_rows, max(_FEWEST_ROWS, enough * effective)))
+    rows, weight = np.empty(2 * limit, dtype=np.int32), np.empty(2 * limit)
+    seeds = [as_int(uniform(seed, turn) * 2.0**53) for turn in range(3)]
+    n_target = draw_into(rows[:limit], weight[:limit], target, gradient, first, seeds[0])
+    rest = slice(n_target, n_target + limit)
+    size = n_target + draw_into(rows[rest], weight[rest], other, gradient, second, seeds[1])
+    part, block = np.empty(size, dtype=np.uint8), np.empty((size, by_row.shape[1]), dtype=np.uint8)
+    _balance(weight[:size], n_target, count_share, seeds[2], part)
+    for position in range(size):
+        row = np.uint64(rows[position])
+        for feature in range(by_row.shape[1]):
+            block[position, feature] = by_row[row, feature]
+    return rows[:size], block, weight[:size], part
 
 
 @kernel

@@ -7,7 +7,8 @@ their bits agree more often on one side than on the other.
 import numpy as np
 from numpy.typing import NDArray
 
-from pilz.learn.kernels import Codes, kernel
+from pilz.cores import kernel
+from pilz.learn.kernels import Codes, as_int
 from pilz.model.base import Floats
 
 Bits = NDArray[np.uint64]
@@ -15,27 +16,31 @@ _MOST_WORDS = 32
 
 
 @kernel
-def _pack(
-    block: Codes, weight: Floats, chosen: Codes, part: int, halves: Codes, bits: Bits
-) -> None:
+def _packed(block: Codes, weight: Floats, parts: Codes, part: int, halves: Codes) -> Bits:
     """Resample one part's rows to equal weight, and pack each feature's bits."""
-    total = 0.0
+    words, total = min(_MOST_WORDS, len(weight) // 128 + 1), 0.0
     for row in range(len(weight)):
-        total += weight[row] * (chosen[row] == part)
-    size, reached, taken = bits.shape[1] * 64, 0.0, 0
+        total += weight[row] * (parts[row] == part)
+    drawn, reached, taken = np.zeros(words * 64, dtype=np.uint64), 0.0, 0
     for row in range(len(weight)):
-        if chosen[row] == part:
-            reached += weight[row] / total * size
-            while taken < size and taken + 0.5 < reached:
-                word, shift = taken // 64, np.uint64(taken % 64)
-                for feature in range(len(bits)):
-                    bits[feature, word] |= np.uint64(halves[feature, block[row, feature]]) << shift
-                taken += 1
+        reached += weight[row] * (parts[row] == part) * (len(drawn) / max(total, 1e-300))
+        while taken < len(drawn) and taken + 0.5 < reached:
+            drawn[taken], taken = row, taken + 1
+    bits = np.empty((len(halves), words), dtype=np.uint64)
+    for word in range(words):
+        for feature in range(len(halves)):
+            packed = np.uint64(0)
+            for bit in range(64):
+                code = block[drawn[np.uint64(word * 64 + bit)], feature]
+                packed += packed + np.uint64(halves[feature, code])
+            bits[feature, word] = packed
+    return bits
 
 
 @kernel
-def _shared_ones(bits: Bits, shared: Floats) -> None:
+def _shared_ones(bits: Bits) -> Floats:
     """The share of rows in which both features of each pair have their bit set."""
+    shared = np.empty((len(bits), len(bits)))
     for first in range(len(bits)):
         for second in range(first + 1):
             ones = 0
@@ -45,19 +50,20 @@ def _shared_ones(bits: Bits, shared: Floats) -> None:
                     both &= both - np.uint64(1)
                     ones += 1
             shared[first, second] = shared[second, first] = ones / (64 * bits.shape[1])
+    return shared
 
 
+@kernel
 def interactions(block: Codes, weight: Floats, part: Codes, halves: Codes) -> Floats:
     """A chi-square for each pair of features, from the group set."""
-    n_features, words = len(halves), min(_MOST_WORDS, len(weight) // 128 + 1)
-    shared = np.empty((2, n_features, n_features))
-    for side in range(2):
-        bits = np.zeros((n_features, words), dtype=np.uint64)
-        _pack(block, weight, part, side, halves, bits)
-        _shared_ones(bits, shared[side])
-    difference, mean = shared[0] - shared[1], shared[0].diagonal() / 2 + shared[1].diagonal() / 2
-    alone = np.outer(difference.diagonal(), mean)
-    spread = mean * (1 - mean) + 0.01
-    score: Floats = (difference - alone - alone.T) ** 2 / np.outer(spread, spread)
-    np.fill_diagonal(score, 0)
-    return score * float(weight.sum() / 8)
+    target = _shared_ones(_packed(block, weight, part, as_int(0), halves))
+    other = _shared_ones(_packed(block, weight, part, as_int(1), halves))
+    score, scale = np.zeros((len(halves), len(halves))), weight.sum() / 8
+    for a in range(len(halves)):
+        mean_a, apart_a = (target[a, a] + other[a, a]) / 2, target[a, a] - other[a, a]
+        for b in range(a):
+            mean_b, apart_b = (target[b, b] + other[b, b]) / 2, target[b, b] - other[b, b]
+            excess = target[a, b] - other[a, b] - apart_a * mean_b - apart_b * mean_a
+            spread = (mean_a * (1 - mean_a) + 0.01) * (mean_b * (1 - mean_b) + 0.01)
+            score[a, b] = score[b, a] = excess**2 / spread * scale
+    return score

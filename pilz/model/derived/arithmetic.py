@@ -1,12 +1,12 @@
 """The difference, product or ratio of two numbers."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from pilz.model.base import Values
+from pilz.model.base import Floats, Values
 from pilz.model.conditions import Predicate
 from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter
 
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 Operator = Literal["-", "*", "/"]
 
 _WORDS = {"-": "minus", "*": "times", "/": "divided by"}
+OPERATORS: dict[Operator, Callable[[Floats, Floats], Floats]] = {
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": lambda left, right: left / np.where(right == 0, np.nan, right),
+}
 OPERAND_SIZES = (1e-100, 1e100)
 """A smaller operand counts as 0, a larger one as missing: some engines raise on overflow."""
 
@@ -32,27 +37,24 @@ class Arithmetic(DerivedFeature):
         return self.left, self.right
 
     def compute(self, values: Values) -> pl.Series:
-        left, right = (_operand(values[name].to_numpy()) for name in self.sources)
-        if self.operator == "/":
-            result = left / np.where(right == 0, np.nan, right)
-        else:
-            result = left - right if self.operator == "-" else left * right
-        return pl.Series(result, nan_to_null=True)
+        left, right = (operand(values[name].to_numpy()) for name in self.sources)
+        return pl.Series(OPERATORS[self.operator](left, right), nan_to_null=True)
 
     def sql(self, writer: SqlWriter[Expression]) -> Expression:
-        def operand(source: str) -> Expression:
+        def bounded(source: str) -> Expression:
             is_tiny, is_usable = (
                 writer.apply("<", writer.call("ABS", writer.value(source)), writer.number(size))
                 for size in OPERAND_SIZES
             )
             return writer.case([(is_tiny, writer.number(0)), (is_usable, writer.value(source))])
 
-        return writer.apply(self.operator, operand(self.left), operand(self.right))
+        return writer.apply(self.operator, bounded(self.left), bounded(self.right))
 
     def describe(self, predicate: Predicate, words: "Words") -> str:
         return f"{self.left} {_WORDS[self.operator]} {self.right} is {words.values(predicate)}"
 
 
-def _operand(value: NDArray[np.float64]) -> NDArray[np.float64]:
+def operand(value: Floats) -> Floats:
+    """The values as arithmetic takes them; see `OPERAND_SIZES`."""
     size, (tiny, huge) = np.abs(value), OPERAND_SIZES
     return np.where(size < huge, np.where(size < tiny, 0.0, value), np.nan)

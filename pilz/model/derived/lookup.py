@@ -1,13 +1,14 @@
 """A risk grade that is looked up by a level, or by a combination of levels."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
-from pilz.model.base import Level, Values
+from pilz.model.base import Floats, Level, Values
 from pilz.model.conditions import OneOf, Predicate, Range
 from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter
 
@@ -105,22 +106,29 @@ class Lookup(DerivedFeature):
         ]
 
     def compute(self, values: Values) -> pl.Series:
-        rows = key_frame(self.columns, values, self.bands)
-        table = pl.DataFrame(
-            [(*key, float(grade)) for grade, keys in self.grades.items() for key in keys],
-            schema={**rows.schema, "grade": pl.Float64},
-            orient="row",
-        )
-        found = rows.join(table, rows.columns, "left", nulls_equal=True, maintain_order="left")
-        return found["grade"].fill_null(0.0)
+        return pl.Series(self._grades(key_columns(self.columns, values, self.bands)))
+
+    @cached_property
+    def _grades(self) -> Callable[[Sequence[pl.Series]], Floats]:
+        from pilz.model.flat.keys import KeyIndex  # so that SQL alone needs no Numba
+
+        index = KeyIndex([key for keys in self.grades.values() for key in keys], len(self.columns))
+        grades = np.repeat([*self.grades, 0.0], [*map(len, self.grades.values()), 1])
+        return partial(index.values_of, grades)
+
+
+def key_columns(
+    columns: tuple[str, ...], values: Values, bands: Mapping[str, tuple[float, ...]]
+) -> list[pl.Series]:
+    """The parts of each row's key in a lookup over these columns."""
+    return [_band(values[name], bands[name]) if name in bands else values[name] for name in columns]
 
 
 def key_frame(
     columns: tuple[str, ...], values: Values, bands: Mapping[str, tuple[float, ...]]
 ) -> pl.DataFrame:
-    """Each row's key in a lookup over these columns."""
-    keys = (_band(values[name], bands[name]) if name in bands else values[name] for name in columns)
-    return pl.DataFrame({f"key{index}": key for index, key in enumerate(keys)})
+    """The same, as a frame."""
+    return pl.DataFrame({f"key{at}": k for at, k in enumerate(key_columns(columns, values, bands))})
 
 
 def _band(series: pl.Series, cuts: tuple[float, ...]) -> pl.Series:

@@ -1,6 +1,7 @@
 """From a sample, drawn under a split, to a finished model."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,18 +11,20 @@ from pilz.inspection.provenance import sketch_of
 from pilz.inspection.screening import Screened
 from pilz.inspection.time_column import is_birth_date, moves_with
 from pilz.learn.derived.calendar import DateFeatures, date_features, is_season
-from pilz.learn.fit import Fitted, fit
+from pilz.learn.fit import Fitted, Learner
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows, Sampler
 from pilz.model.columns import Column
 from pilz.model.model import StoredModel, TrainedTarget, Training
 from pilz.model.predictor import probabilities
 from pilz.model.related import RelatedTables
+from pilz.model.training.size_cut import SizeCut
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import Timeline
 from pilz.settings.train import Train
 from pilz.workflows.training.figures import training_figures
 from pilz.workflows.training.sample import TrainingSource
+from pilz.workflows.training.sql_budget import within_budget
 
 
 def needed_columns(
@@ -49,9 +52,11 @@ def fit_model(
         progress(f"Growing trees{of_class}: {trees:,}")
 
     dates = _dates(screened.usable, split.timeline, sampler.rows)
-    fitted = fit(sampler, split, screened.usable, dates, len(labels), settings, on_tree)
+    learner = Learner(sampler, split, settings)
+    learner.grow(screened.usable, dates, len(labels), on_tree)
     progress("Measuring")
-    return _measured(source, split, sampler.rows, screened, fitted)
+    finished = partial(_measured, source, split, sampler.rows, screened)
+    return within_budget(learner, settings.sql_budget(len(labels)), len(screened.usable), finished)
 
 
 def _entity(source: TrainingSource, split: SplitSpec) -> tuple[Column, ...]:
@@ -74,7 +79,12 @@ def _dates(columns: Sequence[Column], timeline: Timeline | None, rows: Rows) -> 
 
 
 def _measured(
-    source: TrainingSource, split: SplitSpec, rows: Rows, screened: Screened, fitted: Fitted
+    source: TrainingSource,
+    split: SplitSpec,
+    rows: Rows,
+    screened: Screened,
+    fitted: Fitted,
+    size_cut: SizeCut | None,
 ) -> StoredModel:
     fit_rows, labels = rows.where(Fold(split, 0).training(rows)), source.classes.labels
     predictor, importances = centre(fitted.predictor, fit_rows)
@@ -121,6 +131,7 @@ def _measured(
         periods=figures.periods,
         entities=figures.entities,
         half_life=fitted.half_life,
+        size_cut=size_cut,
         sketch=sketch_of(predictor, inputs, entity, rows, rows.held_out_by(split)),
     )
     names = tuple(label.name for label in labels)

@@ -55,6 +55,7 @@ def assert_survives_every_kill(project, processes, read):
         )
         process.start()
         process.join()
+        project.warehouse.wait_for_pilz()
         after = read()
         assert after.equals(before) or (
             len(after) == size and after["scored_at"].min() > before["scored_at"].max()

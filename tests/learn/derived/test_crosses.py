@@ -3,11 +3,9 @@
 from itertools import combinations
 
 import numpy as np
-import polars as pl
 import pytest
 
 from pilz.learn.derived.crosses import promising_crosses
-from pilz.model.columns import Column, Kind
 from tests.support import tables
 
 
@@ -26,8 +24,6 @@ def test_the_first_cross_is_the_one_whose_other_rows_predict_best(seed):
     planted = [rng.choice(list(levels), 2, replace=False) for _ in range(2)]
     log_odds = sum(rng.normal(0, 1.2, (8, 8))[levels[a], levels[b]] for a, b in planted)
     gradient = 2.0 * tables.labels(log_odds, seed) - 1
-    columns = [Column(name=name, kind=Kind.TEXT, categorical=True) for name in levels]
-    values = {name: pl.Series(each.astype(str)) for name, each in levels.items()}
     crosses = [*combinations(levels, 2), *combinations(levels, 3)]
     best = max(
         crosses,
@@ -35,5 +31,5 @@ def test_the_first_cross_is_the_one_whose_other_rows_predict_best(seed):
             sum(levels[c] * 8**at for at, c in enumerate(cross)), gradient
         ),
     )
-    assert set(promising_crosses(columns, values, gradient)[0]) == set(best)
-    assert promising_crosses(columns, values, rng.permutation(gradient)) == []
+    assert set(promising_crosses(levels, gradient)[0]) == set(best)
+    assert promising_crosses(levels, rng.permutation(gradient)) == []

@@ -10,6 +10,7 @@ from pilz.learn.objective import LogLoss
 from pilz.learn.tree.binned_data import BinnedData
 from pilz.learn.tree.conditions import split_of
 from pilz.learn.tree.grower import TreeShape, grow_tree
+from pilz.learn.tree.node import FlatTree
 from pilz.learn.tree.node_sample import NodeRows
 from pilz.learn.tree.splitting import Splitter
 from pilz.settings.train import Train
@@ -18,9 +19,7 @@ from tests.support import tables
 RNG = np.random.default_rng(0)
 CODES = RNG.integers(1, 21, size=(5, 20_000)).astype(np.uint8)
 IS_TARGET = tables.labels(np.abs(CODES[0] - 10.0) / 4 + (CODES[1] > 8) * (CODES[2] > 12) - 4) == 1
-SPLITTER = Splitter(
-    [Bins(name=str(n), cuts=tuple(range(19))) for n in range(5)], Train(max_eval_fit=500)
-)
+SPLITTER = Splitter([Bins(name=str(n), cuts=tuple(range(19))) for n in range(5)], Train())
 
 
 def start(sampling_weight, row_weight=1.0):
@@ -32,7 +31,7 @@ def start(sampling_weight, row_weight=1.0):
 
 def test_threads_give_the_same_trees_and_change_nothing():
     def grow(seed):
-        tree = grow_tree(rows, SPLITTER, TreeShape(2, 3, 0.5), 5.0, seed)
+        tree = grow_tree(rows, SPLITTER, TreeShape(2, 3, 0.5, 500), 5.0, seed)
         return split_of(tree.root, SPLITTER.groupings)
 
     _, rows = start(np.ones(len(IS_TARGET)))
@@ -65,3 +64,13 @@ def test_the_loss_and_the_gradient_follow_each_move():
     np.testing.assert_allclose(gradient, weight * np.abs(IS_TARGET - probability))
     expected = -weight @ np.log(np.where(IS_TARGET, probability, 1 - probability))
     assert objective.loss(against, objective.sides(weight > 0)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_a_flat_tree_sends_each_row_to_the_leaf_that_it_grew_in(depth):
+    _, rows = start(np.ones(len(IS_TARGET)))
+    tree = grow_tree(rows, SPLITTER, TreeShape(depth, 3, 1.0), 5.0, 0)
+    flat = FlatTree.of(tree.root)
+    for leaf in tree.leaves:
+        reached = flat.places(rows.data.by_row, np.concatenate(leaf.rows.members))
+        assert len(set(reached)) <= 1 and (flat.points[reached] == leaf.points).all()

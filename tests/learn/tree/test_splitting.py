@@ -6,7 +6,7 @@ import pytest
 from pilz.learn.encoding.grouping import Bins, Levels
 from pilz.learn.tree import histogram
 from pilz.learn.tree.node_sample import NodeSample
-from pilz.learn.tree.splitting import PRIOR, Splitter
+from pilz.learn.tree.splitting import Splitter
 from pilz.settings.train import Train
 from tests.support import tables
 
@@ -22,7 +22,7 @@ def gain(groups, is_target, weight):
     gradient, hessian = (
         np.bincount(groups, w) for w in (np.where(is_target, weight, -weight), weight)
     )
-    return (gradient**2 / (hessian + PRIOR)).sum()
+    return (gradient**2 / (hessian + histogram.PRIOR)).sum()
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -56,7 +56,7 @@ def test_a_categorys_levels_are_parted_as_well_as_any_subset_would(seed):
 def test_unclear_and_empty_cells_go_to_neutral():
     table = np.array([[0, 0, 5, 40], [0, 0, 21, 20], [0, 0, 0, 0], [0, 0, 40, 5]], dtype=float)
     branches = np.empty(4, dtype=np.uint8)
-    histogram.judge(table, 1.0, 4.0, 1.0, 0.0, branches)
+    histogram.judge(table, 1.0, 0.0, branches)
     assert branches.tolist() == [
         histogram.LEFT,
         histogram.NEUTRAL,

@@ -1,0 +1,1 @@
+"""Make a grown ensemble smaller in SQL, at little cost in accuracy."""
