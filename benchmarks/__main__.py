@@ -7,7 +7,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import ablations, dated, events, matrix, public, scale, servers
+from benchmarks import ablations, dated, events, matrix, public, scale, scorecards, servers
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "featuretools": events.featuretools,
     "tables": public.accuracy,
     "many-classes": public.many_classes,
+    "credit": scorecards.credit,
     "commands": matrix.commands,
     "predict": matrix.predicting,
     "rules": scale.many_rules,

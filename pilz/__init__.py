@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pilz.workflows.explain import explain
     from pilz.workflows.export import export
     from pilz.workflows.features import features
-    from pilz.workflows.history import models, runs
+    from pilz.workflows.history import compare, models, runs
     from pilz.workflows.init import init
     from pilz.workflows.model import Model, load
     from pilz.workflows.monitor import monitor
@@ -29,6 +29,7 @@ __all__ = [
     "RunError",
     "__version__",
     "backtest",
+    "compare",
     "evaluate",
     "explain",
     "export",
@@ -44,7 +45,13 @@ __all__ = [
     "tune",
 ]
 
-_MODULES = {"Model": "model", "load": "model", "models": "history", "runs": "history"}
+_MODULES = {
+    "Model": "model",
+    "load": "model",
+    "models": "history",
+    "runs": "history",
+    "compare": "history",
+}
 
 
 def __getattr__(name: str) -> Any:

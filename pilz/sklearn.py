@@ -19,6 +19,7 @@ try:
     from sklearn.utils import Tags, check_random_state
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import (
+        _check_sample_weight,
         check_array,
         check_consistent_length,
         check_is_fitted,
@@ -36,8 +37,8 @@ _DEFAULTS = Train()
 class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Takes a frame's text, dates and missing values as they are.
 
-    The parameters are those of a job's `train` section. `categorical` names columns whose
-    numbers are codes. After `fit`, `model_` is the `pilz.Model`.
+    The parameters are those of a job's `train` section. `categorical` and `monotone`
+    are those of its `features` section. After `fit`, `model_` is the `pilz.Model`.
     """
 
     def __init__(
@@ -56,14 +57,17 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         pool_rows: int | None = _DEFAULTS.pool_rows,
         refills: int | None = _DEFAULTS.refills,
         max_sql_kb: int | str | None = _DEFAULTS.max_sql_kb,
+        scorecard: bool | dict[str, float] = False,
         categorical: tuple[str, ...] | list[str] = (),
+        monotone: dict[str, str] | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_trees, self.max_depth, self.learning_rate = n_trees, max_depth, learning_rate
         self.max_eval_fit, self.min_eval_fit = max_eval_fit, min_eval_fit
         self.frac_eval_cat, self.n_cat, self.n_dims = frac_eval_cat, n_cat, n_dims
         self.calcs_per_dim, self.neutral_z, self.pool_rows = calcs_per_dim, neutral_z, pool_rows
-        self.refills, self.max_sql_kb = refills, max_sql_kb
+        self.refills, self.max_sql_kb, self.scorecard = refills, max_sql_kb, scorecard
+        self.monotone = monotone
         self.categorical, self.random_state = categorical, random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -71,7 +75,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from a frame or an array, and a label for each row."""
         if y is None:
             raise ValueError("PilzClassifier requires y to be passed, but the target y is None.")
@@ -91,14 +95,23 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         target = free_name("target", {column.lower() for column in frame.columns})
         settings = self.get_params()
         features, state = {"categorical": settings.pop("categorical")}, settings.pop("random_state")
+        features["monotone"] = settings.pop("monotone") or {}
         seed = state if isinstance(state, int) else int(check_random_state(state).randint(2**31))
+        weights = _check_sample_weight(sample_weight, numbers, ensure_non_negative=True)
+        present = [self._names[number] for number in np.unique(numbers[weights > 0])]
+        if len(present) < 2:
+            raise ValueError("sample_weight leaves one class. Training needs two.")
         options: Options = {
-            "target": {"column": target, "positive": self._names[1] if len(names) == 2 else None},
+            "target": {"column": target, "positive": present[1] if len(present) == 2 else None},
             "features": features,
             "holdout": {"time": False},  # its caller splits the rows
             "train": settings | {"seed": seed},
         }
         labelled = frame.with_columns(pl.Series(target, self._names).gather(numbers))
+        if sample_weight is not None:
+            weight = free_name("weight", {column.lower() for column in labelled.columns})
+            labelled = labelled.with_columns(pl.Series(weight, weights))
+            options["source"] = {"weight": weight}
         with started(labelled, options) as run:
             self.model_: Model = trained(run, keep_leaks=True)
         importances = self.model_.stored.training.importances
@@ -116,8 +129,9 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             frame = self._frame(X, reset=False)
             columns, rows = dict(zip(self._columns, frame.get_columns(), strict=True)), len(frame)
-        order = [stored.target.classes.index(name) for name in self._names]
-        return stored.probabilities(columns, rows)[:, order]
+        found = dict(zip(stored.target.classes, stored.probabilities(columns, rows).T, strict=True))
+        # A class whose rows all had weight 0 was never learned.
+        return np.stack([found.get(name, np.zeros(rows)) for name in self._names], axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class. For a rare event, put a threshold on `predict_proba` instead."""

@@ -10,7 +10,12 @@ from tests.support import tables
 from tests.support.jobs import in_duckdb
 
 
-@parametrize_with_checks([PilzClassifier(n_trees=3)])
+@parametrize_with_checks(
+    [PilzClassifier(n_trees=3)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "repeated rows are sampled one by one"
+    },
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

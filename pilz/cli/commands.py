@@ -30,7 +30,7 @@ Set = Annotated[
 Log = Annotated[Path | None, Option("--log-sql", metavar="FILE", help="Write each statement sent.")]
 On = Annotated[str | None, Option(metavar="TABLE|FILE", help="Other labelled rows.")]
 Where = Annotated[str | None, Option(metavar="SQL", help="A condition that picks the rows.")]
-By = Annotated[str | None, Option(metavar="COLUMN", help="Also measure each of its values.")]
+By = Annotated[str | None, Option(metavar="COLUMN|SQL", help="Also measure each value or band.")]
 AsOf = Annotated[str | None, Option(metavar="DATE", help="The batch; :as_of in the source's SQL.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="The file to write.")]
 
@@ -52,7 +52,7 @@ def _pilz(
 
 def _run(
     command: str,
-    first: object,
+    job: object,
     as_json: bool,
     overrides: list[str] | None,
     log: Path | None,
@@ -60,7 +60,7 @@ def _run(
 ) -> Any:
     with failing_as_json(as_json), progress_bar() as progress:
         result = getattr(pilz, command)(
-            first, overrides=overrides or [], log_sql=log, progress=progress, **options
+            job, overrides=overrides or [], log_sql=log, progress=progress, **options
         )
     if as_json:
         print_json(result)
@@ -136,7 +136,7 @@ def export(
     table: Annotated[
         str | None, Option("--from", metavar="TABLE", help="Score this table, or dbt model.")
     ] = None,
-    format: Annotated[str, Option(metavar="select|view|dbt", help="What to write.")] = "select",
+    format: Annotated[str, Option(metavar="select|view|dbt|csv", help="What to write.")] = "select",
     view: Annotated[str | None, Option(metavar="NAME", help="The name of the view.")] = None,
     out: Out = None,
     ignore_limits: Annotated[
@@ -259,6 +259,21 @@ def models(
 ) -> None:
     """List the job's models, or roll back to one."""
     _run("models", job, as_json, overrides, log, use=use)
+
+
+@app.command()
+def compare(
+    job: JobFile,
+    first: Annotated[str, Argument(metavar="ID", help="A model that `pilz models` lists.")],
+    second: Annotated[str, Argument(metavar="ID", help="Another one.")],
+    on: On = None,
+    where: Where = None,
+    as_json: Json = False,
+    overrides: Set = None,
+    log: Log = None,
+) -> None:
+    """Measure two kept models side by side, on rows that neither saw."""
+    _run("compare", job, as_json, overrides, log, first=first, second=second, on=on, where=where)
 
 
 @app.command()

@@ -43,11 +43,6 @@ def table(rows: Sequence[Sequence[str]], *, text_columns: int = 1) -> Iterator[s
         yield "  " + "  ".join(cells)
 
 
-def figure(value: float | None, digits: int = 4) -> str:
-    """A number to so many digits, or a dash for none."""
-    return "-" if value is None else f"{value:.{digits}f}"
-
-
 @contextmanager
 def failing_as_json(wanted: bool) -> Iterator[None]:
     """If JSON is `wanted`, print a failure in the block as JSON too."""

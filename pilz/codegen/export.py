@@ -16,9 +16,10 @@ from pilz.codegen.nodes import Sql
 from pilz.codegen.scoring import Scoring, scoring_select
 from pilz.errors import JobError, did_you_mean
 from pilz.model.model import StoredModel
+from pilz.model.training.split import Role
 from pilz.version import __version__
 
-FORMATS = ("select", "view", "dbt")
+FORMATS = ("select", "view", "dbt", "csv")
 _ROOM_FOR_HEADER = 2000
 _A_RELATED_FEATURE = 700
 """Bytes, which is more than the SQL of one takes on average."""
@@ -94,7 +95,7 @@ def _header(scoring: Scoring, dialect: Dialect) -> str:
     target, training, column = model.target, model.training, _inert(model.target.column)
     lines = [
         f"Pilz model {model.id}, for {dialect.name}. Written by pilz {__version__}.",
-        f"Trained on {training.rows:,} rows: {training.trees:,} trees, "
+        f"Trained on {training.role_rows[Role.FIT]:,} rows: {training.trees:,} trees, "
         f"{training.leaves:,} leaves, {len(model.inputs):,} columns.",
     ]
     if target.is_binary:
@@ -106,6 +107,11 @@ def _header(scoring: Scoring, dialect: Dialect) -> str:
     else:
         classes = ", ".join(map(_inert, target.classes))
         lines.append(f"Gives the probability of each class of {column}: {classes}.")
+    if scale := model.scale:
+        lines.append(
+            f"points: {scale.points} at odds of {scale.odds:g} to 1 against, and {scale.double} "
+            "more for each doubling."
+        )
     if flagging := scoring.flagging:
         rules = [
             "the expected saving is above 0" if flagging.by_saving else "",

@@ -75,4 +75,5 @@ def costs_of(decision: Decision | None, sql: UserSql) -> tuple[Sql, ...]:
         if isinstance(cost, str)
         else (sql.into or sql.dialect).double(cost)
         for key, cost in (decision.cost if decision and decision.cost else ())
+        if key != "unit"
     )

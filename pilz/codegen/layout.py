@@ -4,6 +4,8 @@ sqlglot's pretty printer puts every listed value on its own line, which triples 
 of a model. Here it prints each name, value and condition, and only the spacing is ours.
 """
 
+from itertools import takewhile
+
 from sqlglot import ErrorLevel, exp
 from sqlglot.dialects.dialect import Dialect as Grammar
 
@@ -62,9 +64,10 @@ class _Printer:
         ]
         if default := node.args.get("default"):
             lines.append(f"ELSE {self.print(default, inner)}")
+        head = f"CASE {self._plain(node.this)}" if node.this else "CASE"
         if sum(map(len, lines)) < _WIDTH - 30 and not any("\n" in line for line in lines):
-            return f"CASE {' '.join(lines)} END"
-        return "CASE" + "".join(f"\n{inner}{line}" for line in lines) + f"\n{indent}END"
+            return f"{head} {' '.join(lines)} END"
+        return head + "".join(f"\n{inner}{line}" for line in lines) + f"\n{indent}END"
 
     def _ifs(self, node: exp.Case, indent: str) -> str:
         inner = indent + self._step_in
@@ -79,7 +82,9 @@ class _Printer:
         columns = [self.print(column, inner) for column in node.expressions]
         head = f" {', '.join(columns)} "
         if len(head) > _WIDTH - 40 or "\n" in head:
-            head = f"\n{inner}" + f",\n{inner}".join(columns) + f"\n{indent}"
+            plain = sum(1 for _ in takewhile(lambda c: isinstance(c, exp.Column), node.expressions))
+            passed_on = [_wrapped(columns[:plain], inner)] if plain else []
+            head = f"\n{inner}" + f",\n{inner}".join(passed_on + columns[plain:]) + f"\n{indent}"
         clauses = {k: v for k, v in node.args.items() if v and k not in _PRINTED_HERE}
         if "from_" in clauses:
             clauses["from_"] = exp.From(this=self._nested(clauses["from_"].this, indent))

@@ -13,6 +13,8 @@ _LONGEST_ALIAS = 48  # bytes; PostgreSQL cuts a name at 63
 
 Select = exp.Select
 """A query, which the workflows pass on without looking inside."""
+Value = Sql
+"""The same, of a value for each row."""
 
 
 class Pipeline:

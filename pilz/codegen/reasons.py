@@ -5,23 +5,20 @@ from collections.abc import Mapping, Sequence
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, apply, case, name, named, whole
 from pilz.codegen.pipeline import Pipeline
 
 
-def add_reasons(
-    pipeline: Pipeline, points: Mapping[str, Sql], count: int, dialect: Dialect
-) -> list[Sql]:
-    """The `count` columns with the most points, or NULL once no other has any above 0."""
-    columns, size = list(points), len(points)
+def add_reasons(pipeline: Pipeline, points: Mapping[str, Sql], count: int) -> list[str | None]:
+    """For each of the `count` reasons, the column of the last step to give to `picked`."""
+    size = len(points)
     # Points and column in one whole number, so that the largest names its column.
     marks = {
-        pipeline.alias(f"mark_{column}"): exp.Add(
+        pipeline.alias(f"m{index}"): exp.Add(
             this=apply(exp.Mul, nodes.cast(value, "BIGINT"), whole(size)),
             expression=whole(size - 1 - index),
         )
-        for index, (column, value) in enumerate(points.items())
+        for index, value in enumerate(points.values())
     }
     pipeline.extend(
         "marks",
@@ -42,17 +39,20 @@ def add_reasons(
         pipeline.compute_once()
     numbers = [pipeline.alias("column_number") for _ in tops]
     remainders = (
-        case([(nodes.at_least(name(top), whole(size)), apply(exp.Mod, name(top), whole(size)))])
+        case(
+            [(nodes.below(name(top), whole(size)), whole(size))],
+            apply(exp.Mod, name(top), whole(size)),
+        )
         for top in tops
     )
     pipeline.extend("reasons", list(map(named, remainders, numbers)))
     pipeline.compute_once()
-    none_left = [nodes.cast(exp.Null(), "TEXT") for _ in range(count - len(tops))]
-    return [*(_column_of(number, columns, dialect) for number in numbers), *none_left]
+    return [*numbers, *[None] * (count - len(tops))]
 
 
-def _column_of(number: str, columns: Sequence[str], dialect: Dialect) -> Sql:
-    return case(
-        (nodes.equal(name(number), whole(index)), dialect.string(column))
-        for index, column in enumerate(reversed(columns))
-    )
+def picked(number: str | None, texts: Sequence[Sql]) -> Sql:
+    """Of a text for each column, that of a reason's; NULL once no other has points above 0."""
+    if number is None:
+        return nodes.cast(exp.Null(), "TEXT")
+    ifs = [exp.If(this=whole(at), true=text.copy()) for at, text in enumerate(reversed(texts))]
+    return exp.Case(this=name(number), ifs=ifs)

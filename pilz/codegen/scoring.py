@@ -13,7 +13,7 @@ from pilz.codegen.flagging import Flagging, add_decision
 from pilz.codegen.nodes import Sql, apply, divided, name, named, whole
 from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.points import Summed, add_log_odds, probabilities
-from pilz.codegen.reasons import add_reasons
+from pilz.codegen.reasons import add_reasons, picked
 from pilz.codegen.related.joined import POSITION
 from pilz.errors import JobError
 from pilz.model.base import free_name
@@ -34,6 +34,8 @@ class Scoring:
     contributions: bool = False
     last: Mapping[str, Sql] = field(default_factory=dict)
     """Columns for the end of each row, over the source's columns."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What the reasons call some columns."""
     readable: bool = False
     """Whether a person will read the SQL, which then names every level where it is tested."""
 
@@ -62,6 +64,10 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
     copies = {column: carry(column, name(dialect.column_name(column))) for column in scoring.copied}
     last = {column: carry(column, value) for column, value in scoring.last.items()}
     costs = list(map(carry, ("false_positive_cost", "false_negative_cost"), scoring.costs))
+    raw = {
+        c.name: carry(f"{c.name}_raw", name(dialect.column_name(c.name)))
+        for c in (model.inputs if scoring.reasons else ())
+    }
     # Without a key, its position is all that ties a score to its row. ORDER BY would take an
     # output column before an alias of the same name.
     pipeline.reserve(scoring.copied)
@@ -73,7 +79,7 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
         [*(named(value, alias) for alias, value in carried.items()), *scope.reads(model.inputs)],
         "Each column, read as in training. NaN counts as missing.",
     )
-    scores = _add_scores(pipeline, scope, scoring, list(carried), costs, order)
+    scores = _add_scores(pipeline, scope, scoring, list(carried), costs, order, raw)
     _refuse_clashes(scoring.copied, [*scores, *last])
     outputs = (
         {c: name(a) for c, a in copies.items()} | scores | {c: name(a) for c, a in last.items()}
@@ -91,6 +97,7 @@ def _add_scores(
     carried: Sequence[str],
     costs: Sequence[str],
     order: Sequence[str],
+    raw: Mapping[str, str],
 ) -> dict[str, Sql]:
     model, dialect = scoring.model, scope.dialect
     tags = [""] if model.target.is_binary else [f"_{c[:12]}" for c in model.target.classes]
@@ -102,19 +109,27 @@ def _add_scores(
         probability = pipeline.alias("probability")
         pipeline.extend("probability", [named(probabilities(summed)[0], probability)])
         scores = {"probability": name(probability), "score": _balanced(model, summed[0], dialect)}
+        if scale := model.scale:
+            lost = apply(exp.Mul, dialect.double(scale.factor), name(summed[0].log_odds))
+            points = exp.Sub(this=dialect.double(scale.offset + 0.5), expression=lost)
+            scores["points"] = nodes.cast(exp.Floor(this=points), "INT")
     else:
         scores = {"predicted": _of_likeliest(summed, [*map(dialect.string, model.target.classes)])}
         scores |= dict(zip(model.target.probability_columns, probabilities(summed), strict=True))
-    explained = _add_explanations(pipeline, scoring, summed, dialect) if apart else {}
+    explained = _add_explanations(pipeline, scoring, summed, raw, dialect) if apart else {}
     if scoring.flagging:
         scores |= add_decision(pipeline, scoring.flagging, probability, costs, order, dialect)
     return scores | explained
 
 
 def _add_explanations(
-    pipeline: Pipeline, scoring: Scoring, summed: Sequence[Summed], dialect: Dialect
+    pipeline: Pipeline,
+    scoring: Scoring,
+    summed: Sequence[Summed],
+    raw: Mapping[str, str],
+    dialect: Dialect,
 ) -> dict[str, Sql]:
-    """With several classes, these explain the predicted one."""
+    """With several classes, these explain the predicted one. `raw` carry the source's values."""
     ensembles = scoring.model.predictor.ensembles
     points = {
         column.name: _of_likeliest(
@@ -128,8 +143,12 @@ def _add_explanations(
     }
     columns = {}
     if scoring.reasons:
-        reasons = add_reasons(pipeline, points, scoring.reasons, dialect)
-        columns = {f"reason_{place}": reason for place, reason in enumerate(reasons, 1)}
+        names = [dialect.string(scoring.names.get(column, column)) for column in points]
+        values = [nodes.cast(name(raw[column]), "TEXT") for column in points]
+        numbers = add_reasons(pipeline, points, scoring.reasons)
+        for place, number in enumerate(numbers, 1):
+            columns[f"reason_{place}"] = picked(number, names)
+            columns[f"reason_{place}_value"] = picked(number, values)
     if scoring.contributions:
         starts = [dialect.double(e.intercept + e.slope * baseline(e)) for e in ensembles]
         slope = _of_likeliest(

@@ -13,10 +13,12 @@ from pilz.codegen.nodes import Sql
 from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.tables import lacks_cutoff, with_related
+from pilz.darkwing.relation import Relation
 from pilz.darkwing.sampling.pool import sample_of
-from pilz.darkwing.sources.labels import classes_of, count_labels
+from pilz.darkwing.sources.labels import Classes, classes_of, count_labels
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.sources.stated_time import with_stated_time
+from pilz.darkwing.sources.weights import weight_of
 from pilz.darkwing.splits.plan import row_identity
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, PilzError
@@ -97,7 +99,7 @@ def labelled_table(
     relation = engine.relation(source, section, (*model.columns, *split.columns, *entity, *times))
     if among is not None:
         relation = replace(relation, select=relation.select.where(among))
-    classes = classes_of(count_labels(engine, relation, model.target.column), model.target)
+    classes = weighted_classes(engine, relation, model, source, section, job)
     if lacks_cutoff(relation, model.related) and not source.as_of:
         raise UnknownRowsError(
             f"{section} lacks the cutoff's column. Events up to today would give its labels "
@@ -120,6 +122,30 @@ def labelled_table(
     identity = row_identity(table.relation, key, (*model.inputs, classes.column), rows)
     unassigned = SplitSpec(seed=0, hash_check=0, holdout=0, validation=0, folds=0, **identity)
     return replace(table, split=unassigned)
+
+
+def weighted_classes(
+    engine: Engine,
+    relation: Relation,
+    model: StoredModel,
+    source: Source,
+    section: str,
+    job: Job | None,
+) -> Classes:
+    """The model's classes among these rows. `target.base_rate` holds for the training table."""
+    trained_on = job.source if job else source
+    weight = weight_of(engine, relation, source, section, job, model) if job else None
+    classes = classes_of(
+        count_labels(engine, relation, model.target.column, (), weight), model.target
+    )
+    factors = model.training.class_factors
+    if source.storage == "frame" and factors:  # only its labels tell that it was sampled alike
+        other, target = (label.rows for label in classes.labels)
+        then = model.training.class_rows[1] / model.training.class_rows[0]
+        moved = factors[1] / factors[0]
+        is_alike = abs(np.log((target + 0.5) / (other + 0.5) / then)) < abs(np.log(moved)) / 2
+        return replace(classes, factors=factors if is_alike else ())
+    return replace(classes, factors=factors if source.same_table(trained_on) else ())
 
 
 def with_columns(table: LabelledTable, columns: Sequence[Column]) -> LabelledTable:

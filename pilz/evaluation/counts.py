@@ -1,6 +1,7 @@
 """Labelled rows as an engine counts them: by view, segment, bucket and class."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 from pilz.evaluation.ranking import Cut, Ranking, Side
 from pilz.model.base import Floats
 from pilz.model.training.score_histogram import ScoreHistogram
-from pilz.model.words import FEWEST_ROWS_SHOWN
+from pilz.model.words import FEWEST_ROWS_SHOWN, in_natural_order
 
 DECISION_VIEW = -1
 """Buckets of expected saving or, with several classes, the predicted class.
@@ -24,7 +25,16 @@ COLUMNS = {
     "probability": pl.Float64,  # this and the next two are weighted sums
     "cost": pl.Float64,
     "cost_squares": pl.Float64,
+    "squares": pl.Float64,  # of the weights
 }
+SAVING_UNITS, SAVING_BUCKETS = 10_000, 1000
+"""A saving's bucket is 1000 ln(1 + 10,000 x its size), plus 1 if it is above 0 and else negated."""
+
+
+def saving_at(bucket: float) -> float:
+    """The expected saving at which a bucket starts."""
+    size = math.expm1((bucket - 1 if bucket > 0 else -bucket) / SAVING_BUCKETS) / SAVING_UNITS
+    return size if bucket > 0 else -size
 
 
 class Ranked(NamedTuple):
@@ -41,6 +51,8 @@ class Counts:
     lines: pl.DataFrame
     class_weights: tuple[float, float] = (1.0, 1.0)
     """Of non-target and target rows, to show a binary model at another base rate."""
+    bands: tuple[str, ...] = ()
+    """The segments in order, if they are bands of a number."""
 
     @classmethod
     def of(cls, frame: pl.DataFrame) -> "Counts":
@@ -49,15 +61,16 @@ class Counts:
 
     def segments(self) -> dict[str | None, "Counts"]:
         """The counts of each value of `--by`, with missing last."""
-        parts = self.lines.sort("segment", nulls_last=True).partition_by("segment")
-        return {part["segment"][0]: Counts(part, self.class_weights) for part in parts}
+        parts = {part["segment"][0]: part for part in self.lines.partition_by("segment")}
+        order = (*self.bands, *in_natural_order(parts.keys() - {None}), None)
+        return {value: replace(self, lines=parts[value]) for value in order if value in parts}
 
     def without_rare_segments(self) -> "Counts":
         """With the values that few rows hold taken together, as one may name a person."""
         rows = pl.col("rows").filter(pl.col("view") == pl.col("view").max()).sum().over("segment")
         is_rare = (rows < FEWEST_ROWS_SHOWN) & pl.col("segment").is_not_null()
         segment = pl.when(is_rare).then(pl.lit("(rare values)")).otherwise("segment")
-        return Counts(self.lines.with_columns(segment=segment), self.class_weights)
+        return replace(self, lines=self.lines.with_columns(segment=segment))
 
     def by_probability(self, view: int) -> Ranked:
         """The rows in falling order of one class's probability."""
@@ -72,6 +85,7 @@ class Counts:
             other=tuple(other.weight.tolist()),
             target_rows=tuple(target.rows.astype(int).tolist()),
             other_rows=tuple(other.rows.astype(int).tolist()),
+            squares=(tuple(target.squares.tolist()), tuple(other.squares.tolist())),
         )
         return Ranked(histogram, ranking)
 
@@ -110,6 +124,7 @@ class Counts:
                 rows,
                 total("cost") * weight,
                 total("cost_squares") * weight**2,
+                total("squares") * weight**2,
             )
 
         return Ranking(-negated, side(1), side(0))

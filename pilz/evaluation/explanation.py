@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pilz.evaluation.intervals import Estimate
+from pilz.evaluation.scorecard import Card
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,8 @@ class CountedRule:
 
     predicts: str
     words: str
+    in_full: str
+    """The same, with no list cut short."""
     sql: str | None
     """A condition on the source that picks the same rows, unless it needs a derived feature."""
     rows: int
@@ -36,6 +39,29 @@ class PairCell:
     second: str
     rows: float
     rate: float
+    is_thin: bool
+    """Whether so few rows were seen that the rate is rough."""
+
+
+@dataclass(frozen=True)
+class EffectBin:
+    """The rows with some values of a column."""
+
+    words: str
+    rows: float
+    rate: Estimate | None
+    probability: float
+    """What the model would give on average, if every row had a typical value of this bin."""
+
+
+@dataclass(frozen=True)
+class EffectCurve:
+    """Which way a column pushes a class's probability."""
+
+    column: str
+    predicts: str
+    is_ordered: bool
+    bins: list[EffectBin]
 
 
 @dataclass(frozen=True)
@@ -75,3 +101,11 @@ class Explanation:
     tables: list[PairTable]
     tree: list[TreeLine]
     """The whole model, if it is one tree for each class."""
+    effects: list[EffectCurve]
+    scorecard: Card | None
+    names: dict[str, str]
+    """The job's display names, by column."""
+
+    def name(self, column: str) -> str:
+        """What a reader calls a column."""
+        return self.names.get(column, column)

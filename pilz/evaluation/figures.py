@@ -1,14 +1,15 @@
 """Everything that `pilz evaluate` shows, from counts."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pilz.evaluation.counts import Counts, Ranked
+from pilz.evaluation.counts import Counts, Ranked, saving_at
 from pilz.evaluation.curves import CurvePoint, Lift, ReliabilityBin, curve, lift, reliability
 from pilz.evaluation.decision.operating_point import (
+    WORTH_FLAGGING,
     OperatingPoint,
     Outcome,
     operating_point,
@@ -61,6 +62,8 @@ class Evaluation:
     segments: list[Segment]
     periods: list[SliceFigures]
     """If the rows have a time: the figures period by period, of the rarest class."""
+    by_saving: list[CurvePoint]
+    """If costs differ by row: the curve of that ranking, whose thresholds are expected savings."""
 
     @property
     def is_binary(self) -> bool:
@@ -71,7 +74,12 @@ class Evaluation:
         """A binary target's figures stand at the top."""
         everything = asdict(self)
         if self.operating_point:
-            del everything["operating_point"]["cut"]
+            point = everything["operating_point"]
+            del point["cut"]
+            point["decision"] = self.operating_point.decision.model_dump(exclude_none=True)
+        for shown, segment in zip(everything["segments"], self.segments, strict=True):
+            for rate in ("false_positive_rate", "false_negative_rate") if segment.outcome else ():
+                shown["outcome"][rate] = getattr(segment.outcome, rate)
         if self.is_binary:
             figures = everything.pop("classes")[0]
             return {
@@ -137,6 +145,12 @@ def evaluation_of(
         confusion=counts.confusion(len(names)) if counts and not target.is_binary else None,
         by=measured.by,
         segments=segments,
+        by_saving=[
+            replace(each, threshold=saving_at(each.threshold))
+            for each in curve(counts.by_saving(), WORTH_FLAGGING)
+        ]
+        if counts and decision and decision.costs_by_row
+        else [],
         periods=[timed.figures(start, model.rarest, mask) for start, mask in timed.periods.items()]
         if timed
         else list(() if counts else model.training.periods),

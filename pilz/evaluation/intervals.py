@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pilz.model.base import Floats, Mask
+
 Z = 1.96
 
 
@@ -39,6 +41,19 @@ def share(
     return Estimate(
         value, max(min(middle - reach, value), 0.0), min(max(middle + reach, value), 1.0)
     )
+
+
+def share_of_sums(weight: Sequence[float], squares: Sequence[float]) -> Estimate | None:
+    """From the weights of the part and of the rest, and the sums of their squares."""
+    pooled = sum(squares) / max(sum(weight), 1e-300)
+    part, rest = (s / w if w else pooled for w, s in zip(weight, squares, strict=True))
+    return share(float(weight[0]), float(weight[1]), (float(part), float(rest)))
+
+
+def weighted_share(is_part: Mask, weight: Floats) -> Estimate | None:
+    """The share of these rows that are in the part."""
+    sums = ([float(w[is_part].sum()), float(w[~is_part].sum())] for w in (weight, weight**2))
+    return share_of_sums(*sums)
 
 
 def amount(value: float, variance: float) -> Estimate:

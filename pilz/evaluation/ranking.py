@@ -27,17 +27,21 @@ class Side:
     cost: Floats
     """What missing them costs, or flagging them."""
     cost_squares: Floats
+    squares: Floats
+    """Of the weights."""
 
     @classmethod
-    def at_fixed_cost(cls, weight: tuple[float, ...], rows: tuple[int, ...], cost: float) -> "Side":
-        """From weights and row counts, where every row costs the same."""
+    def at_fixed_cost(
+        cls, weight: tuple[float, ...], rows: tuple[int, ...], squares: Floats, cost: float
+    ) -> "Side":
+        """Where every row costs the same."""
         total, looked = np.array(weight), np.array(rows, dtype=np.float64)
-        return cls(total, looked, total * cost, (total * cost) ** 2 / np.maximum(looked, 1))
+        return cls(total, looked, total * cost, squares * cost**2, squares)
 
     def row_weight(self, among: Floats) -> float:
-        """What one row stands for among these lines, or among all if those have none."""
-        among = among if among @ self.rows else np.ones_like(among)
-        return float(among @ self.weight / (among @ self.rows)) if self.rows.any() else 1.0
+        """The weight of one independent row among these lines, or among all if those have none."""
+        among = among if among @ self.weight else np.ones_like(among)
+        return float(among @ self.squares / (among @ self.weight)) if self.rows.any() else 1.0
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,11 @@ class Ranking:
     def of(cls, histogram: ScoreHistogram, costs: tuple[float, float] | None = None) -> "Ranking":
         """From a score histogram, and the costs of a false positive and a false negative."""
         false_positive, false_negative = costs or (0.0, 0.0)
+        target, other = histogram.weight_squares
         return cls(
             np.array(histogram.probability),
-            Side.at_fixed_cost(histogram.target, histogram.target_rows, false_negative),
-            Side.at_fixed_cost(histogram.other, histogram.other_rows, false_positive),
+            Side.at_fixed_cost(histogram.target, histogram.target_rows, target, false_negative),
+            Side.at_fixed_cost(histogram.other, histogram.other_rows, other, false_positive),
         )
 
     @property

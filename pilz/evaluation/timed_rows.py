@@ -83,7 +83,7 @@ class TimedRows:
         def side(label: int) -> Side:
             rows = (self.label == label).astype(np.float64)
             cost = rows * self.weight * costs[:, label]
-            return Side(rows * self.weight, rows, cost, cost**2)
+            return Side(rows * self.weight, rows, cost, cost**2, rows * self.weight**2)
 
         saving = score * costs[:, 1] - (1 - score) * costs[:, 0]
         return Ranking(saving if by_saving else score, side(1), side(0))

@@ -103,8 +103,8 @@ def has_common_values(columns: Sequence[Column], rows: Rows) -> bool:
     """Whether the table may hold a common value of these columns."""
     frame = pl.DataFrame({str(at): rows.values[c.name] for at, c in enumerate(columns)})
     number = _Groups.of(frame.hash_rows().to_numpy().view(np.int64)).number
-    largest = np.bincount(number, rows.weight).max()
-    return bool(largest >= max(COMMON_SHARE * rows.weight.sum(), COMMON_ROWS) / 2)
+    largest = np.bincount(number, rows.sampling_weight).max()
+    return bool(largest >= max(COMMON_SHARE * rows.sampling_weight.sum(), COMMON_ROWS) / 2)
 
 
 def _groups_of(series: pl.Series) -> _Groups:

@@ -50,12 +50,14 @@ def sketch_of(
     listed = every.filter(is_listed).group_by("print").agg(low=pl.min("hash"), high=pl.max("hash"))
     found = every.join(listed, "print", "left", maintain_order="left")
     is_alike = ((found["low"] != found["hash"]) | (found["high"] != found["hash"])).fill_null(False)
+    # A small sample may hold no two alike rows, where a large table of new rows will hold some.
+    least = round(-math.expm1(-len(listed) * _chance_to_agree(columns, many)), 6)
     counters = _counters(predictor, entity, many.where(is_listed)) if entity else None
     return Sketch(
         fingerprints=_encoded(np.unique(entries[is_listed]).astype("<u4")),
-        complete=bool(is_listed.all() and np.allclose(many.weight, 1)),
+        complete=bool(is_listed.all() and many.is_whole),
         found_rates=_by_class(found["low"].is_not_null().to_numpy(), many),
-        chance_rates=_by_class(is_alike.to_numpy(), many),
+        chance_rates=tuple(max(rate, least) for rate in _by_class(is_alike.to_numpy(), many)),
         entity=tuple(entity),
         counters=""
         if counters is None
@@ -138,6 +140,14 @@ def _mixed(bits: Hashes) -> Hashes:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
+
+
+def _chance_to_agree(columns: Sequence[Column], rows: Rows) -> float:
+    """That two rows are alike in all these columns, were those independent."""
+    sizes = (np.bincount(rows.ranked(column.name).codes) for column in columns)
+    return math.prod(
+        float(each @ (each - 1)) / max(len(rows) * (len(rows) - 1), 1) for each in sizes
+    )
 
 
 def _exceeds(found: int, expected: float) -> bool:

@@ -233,7 +233,7 @@ class Booster:
         sizes = {
             feature: grouping.unseen
             for feature, grouping in used.items()
-            if grouping.sources == (grouping.name,)
+            if grouping.sources == (grouping.name,) and not grouping.direction
         }
         for feature in sizes:
             least_z = math.sqrt(2 * math.log(sum(sizes.values())))
@@ -249,7 +249,8 @@ class Booster:
     def grown(self) -> BinnedEnsemble:
         """The trees so far, with nothing of the rows."""
         recent = self.levels.recent(self.leaf_prior) if self.levels else 0
-        past = self.levels.effect(recent) if self.levels and self.settings.n_trees > 3 else None
+        keeps_past = self.settings.n_trees > 3 and not self.settings.scorecard
+        past = self.levels.effect(recent) if self.levels and keeps_past else None
         return BinnedEnsemble(
             groupings=self.groupings,
             start=self.start,

@@ -18,7 +18,7 @@ from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.predictor import Predictor, log_odds_by_fold
 from pilz.model.training.split import SplitSpec
-from pilz.settings.train import Train
+from pilz.settings.train import PointsScale, Train
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class Learner:
 
         def student(booster: Booster) -> Student:
             student = Student(booster)
-            if settings.n_trees >= FEWEST_FOR_STUMPS:  # whoever asks for fewer wants them as grown
+            # Whoever asks for few trees wants them as they were grown.
+            if settings.n_trees >= FEWEST_FOR_STUMPS or settings.scorecard:
                 student.settle()
             return student
 
@@ -87,18 +88,20 @@ class Learner:
             Predictor(ensembles=tuple(student.ensemble().ensemble() for student in by_class))
             for by_class in zip(*self._students, strict=True)
         ]
-        rows, folds = self._sampler.rows, self._folds
+        rows, folds, scale = self._sampler.rows, self._folds, self._settings.scale
         size = (
             *_trees_and_leaves(predictors[0]),
             min(filter(None, self._half_lives), default=None),
         )
         if self._split.n_folds:
             hindsight = np.transpose(self._hindsight)
-            return Fitted(*_cross_calibrated(rows, folds, predictors, hindsight), *size)
+            return Fitted(*_cross_calibrated(rows, folds, predictors, hindsight, scale), *size)
         rows = rows.where(folds[0].validation(rows))
         log_odds = predictors[0].log_odds(rows.values)
         best = calibrate(log_odds, rows.label, rows.weight, cautious=True)
-        return Fitted(predictors[0].rescaled(best), (), rows, best.apply(log_odds), *size)
+        predictor = predictors[0].rescaled(best).on_scale(scale)
+        log_odds = predictor.log_odds(rows.values) if scale else best.apply(log_odds)
+        return Fitted(predictor, (), rows, log_odds, *size)
 
 
 def _trees_and_leaves(predictor: Predictor) -> tuple[int, int]:
@@ -110,7 +113,11 @@ def _trees_and_leaves(predictor: Predictor) -> tuple[int, int]:
 
 
 def _cross_calibrated(
-    everything: Rows, folds: list[Fold], predictors: list[Predictor], hindsight: Floats
+    everything: Rows,
+    folds: list[Fold],
+    predictors: list[Predictor],
+    hindsight: Floats,
+    scale: PointsScale | None,
 ) -> tuple[Predictor, tuple[Predictor, ...], Rows, Floats]:
     """`hindsight` is how far each fold missed its period's level, through no fault of its slope."""
     number = np.sum([fold.number * fold.validation(everything) for fold in folds[1:]], axis=0)
@@ -121,5 +128,8 @@ def _cross_calibrated(
     others = cross_calibrate(level, rows, masks)[0] if masks[1:] else [best]
     for mask, calibration in zip(masks, others, strict=True):
         raw[mask] = calibration.apply(raw[mask])
-    rescaled = tuple(map(Predictor.rescaled, predictors[1:], others))
-    return predictors[0].rescaled(best), rescaled, rows, raw
+    final = [
+        p.rescaled(c).on_scale(scale) for p, c in zip(predictors, [best, *others], strict=True)
+    ]
+    raw = log_odds_by_fold(final, rows.values, number) if scale else raw
+    return final[0], tuple(final[1:]), rows, raw

@@ -40,7 +40,8 @@ class LogLoss:
 
     def start(self, rows: Sides) -> float:
         """The best constant log-odds. Half a row a side keeps them finite without a target row."""
-        target, other = (self.weight[side].sum() + 0.5 for side in rows)
+        half = min(float(self.weight.mean()), 1) / 2  # stated weights may well sum to 1
+        target, other = (self.weight[side].sum() + half for side in rows)
         return math.log(target / other)
 
     def leaf_prior(self, rows: Sides) -> float:

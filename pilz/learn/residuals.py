@@ -42,6 +42,7 @@ class Residuals:
         done = len(known.rows) if known else 0
         self.against[:done] = known.against if known else 0
         self.gradient = self.objective.gradient(self.against)
+        self._is_monotone = np.array([bool(g.direction) for g in booster.groupings], dtype=np.bool_)
         self._sides = (~self.objective.is_target + NOT_TRAINING * ~training).astype(np.uint8)
         if done < len(rows):
             is_new = np.arange(len(rows)) >= done
@@ -69,7 +70,14 @@ class Residuals:
         """Add stumps with these branches to every row's score, each after the one before."""
         state = self.objective.weight, self.against, self.gradient
         points = fit_stumps(
-            self.data.by_feature, features, branches, self._sides, *state, prior, rate
+            self.data.by_feature,
+            features,
+            branches,
+            self._is_monotone,
+            self._sides,
+            *state,
+            prior,
+            rate,
         )
         return Stumps(features, points)
 

@@ -23,14 +23,26 @@ class Rows:
     values: Values
     label: Ints
     weight: Floats
-    """How many rows of the table each one stands for."""
+    """How many rows each one stands for: its `row_weight`, over its chance to be sampled."""
     role: Ints
     split_hash: Ints
     """A random number that a row, or its whole group, keeps; folds come from it."""
+    row_weight: Floats | None = None
+    """As the job states it. None if it states none."""
     _ranked: dict[str, RankedColumn] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.label)
+
+    @property
+    def sampling_weight(self) -> Floats:
+        """How many of the table's rows each one stands for, whatever those weigh."""
+        return self.weight if self.row_weight is None else self.weight / self.row_weight
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no row was left out in sampling."""
+        return bool(np.allclose(self.sampling_weight, 1))
 
     def ranked(self, name: str) -> RankedColumn:
         """A column's dense rank, computed once for all folds and classes."""
@@ -44,7 +56,8 @@ class Rows:
             name: pl.concat([series, more.values[name]], rechunk=True)
             for name, series in self.values.items()
         }
-        arrays = ("label", "weight", "role", "split_hash")
+        arrays: tuple[str, ...] = ("label", "weight", "role", "split_hash")
+        arrays += () if self.row_weight is None else ("row_weight",)
         return Rows(values, *(np.append(getattr(self, a), getattr(more, a)) for a in arrays))
 
     def thinned(self, most: int) -> "Rows":
@@ -79,8 +92,14 @@ class Rows:
             return self
         keep = pl.Series(mask)
         values = {name: series.filter(keep) for name, series in self.values.items()}
+        stated = None if self.row_weight is None else self.row_weight[mask]
         return Rows(
-            values, self.label[mask], self.weight[mask], self.role[mask], self.split_hash[mask]
+            values,
+            self.label[mask],
+            self.weight[mask],
+            self.role[mask],
+            self.split_hash[mask],
+            stated,
         )
 
 

@@ -84,6 +84,9 @@ class Schedule:
             TreeShape(settings.max_depth, settings.n_dims, rate),
             settings.n_trees >= FEWEST_FOR_STUMPS,
         )
+        if settings.scorecard:
+            self._additive()
+            return None
         if not has_stumps:
             self._derive([calendar_parts])
         self._post_stratify(full)
@@ -102,6 +105,14 @@ class Schedule:
         half_life = self._follow_drift(replace(full, learning_rate=max(rate, _DRIFT_RATE)))
         self._refit_levels()
         return half_life
+
+    def _additive(self) -> None:
+        """For a scorecard: one-split trees alone."""
+        if not self._boosters[0].dates.may_be_seasonal:
+            self._refit_levels()
+        self._main_effects(TreeShape(1, 1, self._settings.learning_rate or STUMP_RATE))
+        self._back_to(self._best)
+        self._refit_levels()
 
     def _each(self, step: Callable[[Booster], Result]) -> list[Result]:
         """On threads. Folds see a refill only from the next step on, so no order matters."""
@@ -125,7 +136,8 @@ class Schedule:
         if dates.may_be_seasonal:
             self._refit_levels()
             self._stumps(stump)
-        finders = [crosses.find, arithmetic.find] if self._settings.n_dims > 1 else []
+        is_joint = self._settings.n_dims > 1 and not self._settings.scorecard
+        finders = [crosses.find, arithmetic.find] if is_joint else []
         for _ in range(_SEARCHES):
             if self._boosters[0].fold.split.forward:  # what fits the past may not last
                 finders = [find for find in finders if self._try(stump, [find])]

@@ -75,6 +75,8 @@ class Column(Frozen):
     padded: bool = False
     """Of type CHAR(n), whose trailing spaces a driver or an export keeps."""
     written: Written = Written()
+    direction: Literal[-1, 0, 1] = 0
+    """1 if a larger value may only raise the probability, and -1 if it may only lower it."""
 
     @property
     def plain(self) -> "Column":

@@ -11,18 +11,20 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from pilz.errors import DataError, listing
-from pilz.model.base import Floats, Frozen, Level, Values
+from pilz.model.base import Floats, Frozen, Ints, Level, Values
 from pilz.model.columns import Column, Kind, comparable
 from pilz.model.conditions import OneOf
 from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, probabilities
 from pilz.model.related import RelatedTables
 from pilz.model.training.profile import Profile
+from pilz.model.training.record import Record
 from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.model.training.size_cut import SizeCut
 from pilz.model.training.sketch import Sketch
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import SliceFigures
 from pilz.model.trees import Ensemble
+from pilz.settings.train import PointsScale
 
 
 class TrainedTarget(Frozen):
@@ -78,6 +80,10 @@ class Training(Frozen):
     half_life: float | None = None
     """How fast old rows faded for the last trees, in the timeline's units; None if they did not."""
     size_cut: SizeCut | None = None
+    class_factors: tuple[float, ...] = ()
+    """What each class's rows were weighted by, to reach `target.base_rate`."""
+    record: Record | None = None
+    """A model from format 1 has none."""
     sketch: Sketch | None = None
     """Recognises the training rows in any source. A model from format 1 has none."""
 
@@ -85,6 +91,13 @@ class Training(Frozen):
     def rows(self) -> int:
         """The labelled rows of the source."""
         return sum(self.class_rows)
+
+    @property
+    def role_rows(self) -> tuple[int, ...]:
+        """The fit, validation and holdout rows among them."""
+        shares = self.split.validation, self.split.holdout
+        estimates = (round(self.rows * share) for share in (1 - sum(shares), *shares))
+        return self.record.role_rows if self.record else tuple(estimates)
 
 
 class Tuning(Frozen):
@@ -112,6 +125,8 @@ class StoredModel(Frozen):
     """Without a holdout: for each fold, the predictor that never saw its rows."""
     related: RelatedTables = RelatedTables()
     """How those of the columns are computed that come from related tables."""
+    scale: PointsScale | None = None
+    """For a scorecard, whose effects then hold its points with the sign reversed."""
     tuning: Tuning | None = None
     id: str = Field(default="", pattern="^[0-9a-f]{12}$")
     """A digest of the content when the model was made. It survives every migration."""
@@ -131,7 +146,8 @@ class StoredModel(Frozen):
         if not self.id:
             # One table gives one id, however its file spelt numbers and dates.
             content = self.model_dump_json(
-                exclude_defaults=True, exclude={"columns": {"__all__": {"written"}}}
+                exclude_defaults=True,
+                exclude={"columns": {"__all__": {"written"}}, "training": {"record"}},
             )
             object.__setattr__(self, "id", hashlib.sha256(content.encode()).hexdigest()[:12])
         return self
@@ -154,7 +170,8 @@ class StoredModel(Frozen):
     def scores(self, by_class: Floats) -> pl.DataFrame:
         """From `probabilities`, the same columns and values as the SQL gives."""
         if self.target.is_binary:
-            return pl.DataFrame({"probability": by_class[:, 1], "score": self._balanced(by_class)})
+            scores = {"probability": by_class[:, 1], "score": self._balanced(by_class)}
+            return pl.DataFrame(scores | ({"points": self._points(by_class)} if self.scale else {}))
         predicted = pl.Series(self.target.classes)[by_class.argmax(axis=1)]
         names = self.target.probability_columns
         return pl.DataFrame({"predicted": predicted} | dict(zip(names, by_class.T, strict=True)))
@@ -168,6 +185,11 @@ class StoredModel(Frozen):
     def log_odds_by_fold(self, values: Values, held_out_by: NDArray[np.int64]) -> Floats:
         """Each row's log-odds from the predictor that never saw it; see `SplitSpec.held_out_by`."""
         return log_odds_by_fold((self.predictor, *self.folds), values, held_out_by)
+
+    def _points(self, predicted: Floats) -> Ints:
+        assert self.scale
+        log_odds = np.log(predicted[:, 1] / predicted[:, 0])
+        return np.rint(self.scale.offset - self.scale.factor * log_odds).astype(np.int64)
 
     def _balanced(self, predicted: Floats) -> Floats:
         other, target = (predicted / self.target.base_rates).T

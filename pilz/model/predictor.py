@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from pilz.model.base import Floats, Frozen, Values
-from pilz.model.trees import Ensemble
+from pilz.model.trees import Effect, Ensemble
+from pilz.settings.train import PointsScale
 
 MOST_LOG_ODDS = 36
 """Beyond this a double rounds the probability to 1, and some engines' EXP raises."""
@@ -71,6 +72,26 @@ class Predictor(Frozen):
                 for e, shift in zip(self.ensembles, shifts, strict=True)
             )
         )
+
+    def on_scale(self, scale: PointsScale | None) -> "Predictor":
+        """An additive predictor, rounded so that its effects are a scorecard's whole points."""
+        if scale is None:
+            return self
+        [ensemble] = self.ensembles
+        factor = ensemble.slope * scale.factor
+        effects = tuple(
+            Effect(
+                feature=effect.feature,
+                cases=tuple((test, round(points * factor)) for test, points in effect.cases),
+                otherwise=round(effect.otherwise * factor),
+                mean=round(effect.mean * factor),
+            )
+            for effect in ensemble.effects
+        )
+        base = round(scale.offset - scale.factor * ensemble.intercept)
+        intercept, slope = (scale.offset - base) / scale.factor, 1 / scale.factor
+        changes = {"intercept": intercept, "slope": slope, "effects": effects}
+        return Predictor(ensembles=(ensemble.model_copy(update=changes),))
 
 
 def probabilities(log_odds: Floats) -> Floats:

@@ -1,9 +1,13 @@
 """Conditions in plain words."""
 
+import copy
+import math
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, timedelta
 
+import numpy as np
 import polars as pl
 
 from pilz.model.base import Level, Values
@@ -15,34 +19,54 @@ from pilz.model.derived.lookup import LookupKey, key_frame
 FEWEST_ROWS_SHOWN = 20
 """A value that fewer rows hold may tell of one person, so no report names it."""
 _MOST_LISTED = 8
+_MONTHS = [
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+]  # fmt: skip
+_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
 class Words:
     """Says conditions in words, naming no category that few of the sampled rows hold."""
 
     def __init__(
-        self, columns: Sequence[Column], derived: Sequence[Derived], sample: Values
+        self,
+        columns: Sequence[Column],
+        derived: Sequence[Derived],
+        sample: Values | None,
+        names: Mapping[str, str] | None = None,
     ) -> None:
+        """Without a `sample`, every level is named. `names` are the columns' display names."""
         self._kinds = {column.name: column.kind for column in columns}
         self._derived = {feature.name: feature for feature in derived}
         self._sample, self._common = sample, dict[tuple[str, ...], set[LookupKey]]()
+        self._names, self._most_listed = names or {}, _MOST_LISTED if sample else sys.maxsize
 
-    def common_keys(
-        self, columns: tuple[str, ...], bands: Mapping[str, tuple[float, ...]]
-    ) -> set[LookupKey]:
-        """The combinations of these columns' levels that enough rows hold to be named."""
-        if columns not in self._common:
+    def unabridged(self) -> "Words":
+        """The same, but with no list cut short."""
+        words = copy.copy(self)
+        words._most_listed = sys.maxsize
+        return words
+
+    def name(self, column: str) -> str:
+        """What a reader calls a column."""
+        return self._names.get(column, column)
+
+    def may_name(
+        self, columns: tuple[str, ...], bands: Mapping[str, tuple[float, ...]], key: LookupKey
+    ) -> bool:
+        """Whether enough rows hold this combination of these columns' levels."""
+        if self._sample is not None and columns not in self._common:
             counts = key_frame(columns, self._sample, bands).group_by(pl.all()).len()
             common = counts.filter(pl.col("len") >= FEWEST_ROWS_SHOWN).drop("len")
             self._common[columns] = set(common.iter_rows())
-        return self._common[columns]
+        return self._sample is None or key in self._common[columns]
 
     def without_rare(self, predicate: Predicate) -> Predicate:
         """The predicate, passing only the levels that may be named."""
         if not isinstance(predicate, OneOf) or not predicate.levels:
             return predicate
-        common = self.common_keys((predicate.feature,), {})
-        levels = tuple(level for level in predicate.levels if (level,) in common)
+        levels = tuple(v for v in predicate.levels if self.may_name((predicate.feature,), {}, (v,)))
         return predicate.model_copy(update={"levels": levels})
 
     def condition(self, condition: Condition) -> str:
@@ -53,7 +77,7 @@ class Words:
         """A predicate, with its subject."""
         if feature := self._derived.get(predicate.feature):
             return feature.describe(predicate, self)
-        return f"{predicate.feature} is {self.values(predicate)}"
+        return f"{self.name(predicate.feature)} is {self.values(predicate)}"
 
     def values(self, predicate: Predicate) -> str:
         """What passes the predicate, with rare levels only counted."""
@@ -67,26 +91,53 @@ class Words:
         """What passes the predicate, with every level named, and `rare` more counted."""
         kind = self._kinds.get(predicate.feature, Kind.NUMBER)
         if isinstance(predicate, OneOf):
-            shown = [_shown(level, kind) for level in predicate.levels]
+            by_text = {str(level): level for level in predicate.levels}
+            shown = [_shown(by_text[text], kind) for text in in_natural_order(by_text)]
             return self.either([*shown, *["missing"] * predicate.missing], rare)
-        low, high = (
-            None if end is None else _shown(end, kind) for end in (predicate.low, predicate.high)
-        )
+        decimals, ends = self._decimals(predicate.feature), [predicate.low, predicate.high]
+        if decimals:  # among amounts in cents, "under 89.995" is "under 90"
+            ends = [end and math.ceil(round(end * 10**decimals, 6)) / 10**decimals for end in ends]
+        low, high = (None if end is None else _shown(end, kind) for end in ends)
         under, on = ("before", "or later") if kind.is_time else ("under", "or more")
         words = f"{low} {on}" if low else "present"
-        if high:
+        if predicate.low is not None and predicate.high and decimals == 0:
+            last = _shown(predicate.high - 1, kind)
+            words = f"{low} to {last}" if last != low else last
+        elif high:
             words = f"{low} to {under} {high}" if low else f"{under} {high}"
         return words + " or missing" * predicate.missing
 
-    @staticmethod
-    def either(options: Sequence[str], rare: int, width: int = 1) -> str:
+    def _decimals(self, feature: str) -> int | None:
+        """How many digits a column's sampled numbers have after the point, if they have few."""
+        if not (self._sample and self._kinds.get(feature) is Kind.NUMBER):
+            return None
+        values = self._sample[feature].to_numpy()
+        values = values[np.abs(values) < 1e12]
+        return next((d for d in range(5) if (values == values.round(d)).all()), None)
+
+    def either(self, options: Sequence[str], rare: int, width: int = 1) -> str:
         """A list of options of `width` values each. `rare` more are counted, but not named."""
         if not options:
             return f"one of {rare:,} rare values" if rare > 1 else "a rare value"
-        most = _MOST_LISTED // width
+        most = self._most_listed // width
         if more := rare + max(len(options) - most, 0) * (len(options) > most + 1 or rare > 0):
             options = [*options[:most], f"one of {more:,} more" if more > 1 else "a rare value"]
         return " or ".join(filter(None, [", ".join(options[:-1]), options[-1]]))
+
+
+def in_natural_order(texts: Iterable[str]) -> list[str]:
+    """Months and weekdays as in the calendar, and numbers within text by their size."""
+    texts = list(texts)
+    for names in (_MONTHS, _WEEKDAYS):
+        place = {name[:size]: at for at, name in enumerate(names) for size in (3, 4, 9)}
+        if 2 * sum(text.lower() in place for text in texts) > len(texts):
+            return sorted(texts, key=lambda text: (place.get(text.lower(), len(names)), text))
+
+    def parts(text: str) -> list[tuple[float, str]]:
+        split = re.split(r"((?:^-)?\d+(?:\.\d+)?)", text.casefold())
+        return [(float(p), "") if at % 2 else (math.inf, p) for at, p in enumerate(split) if p]
+
+    return sorted(texts, key=lambda text: (parts(text), text))
 
 
 def _shown(value: Level, kind: Kind) -> str:

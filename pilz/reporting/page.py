@@ -1,46 +1,36 @@
-"""The report: one page that holds its data, its charts and the code that draws them."""
+"""The report: one page that works offline, and prints."""
 
-from dataclasses import asdict
-
-import altair as alt
-import vl_convert
-from markupsafe import Markup
+from collections.abc import Callable, Sequence
 
 from pilz.evaluation import sentences
+from pilz.evaluation.curves import CurvePoint
 from pilz.evaluation.explanation import Explanation
-from pilz.evaluation.figures import Evaluation
-from pilz.evaluation.summary import Summary
+from pilz.evaluation.figures import ClassFigures, Evaluation
+from pilz.evaluation.summary import summary_of
+from pilz.model.model import StoredModel
+from pilz.model.training.timeline import SliceFigures
 from pilz.reporting import charts
+from pilz.reporting.charts import Chart, ChartAxis, Line, Point, amount_axis, share_axis
+from pilz.reporting.model_card import model_card
+from pilz.reporting.slider import Slider
 from pilz.reporting.templates import TEMPLATES
 from pilz.version import __version__
 
 
-def report_html(summary: Summary, evaluation: Evaluation, explanation: Explanation) -> str:
+def report_html(model: StoredModel, evaluation: Evaluation, explanation: Explanation) -> str:
     """The whole page, which needs no network."""
-    point, classes = evaluation.operating_point, evaluation.classes
-    measured = classes[0].metrics.rows
-    rows = point.batch.rows if point and point.batch else measured
-    unit = f"in a batch of {rows:,}" if point and point.batch else f"in the {rows:,} measured rows"
-    specs = {
-        "precision-recall": charts.precision_recall(classes),
-        "roc": charts.roc(classes),
-        "calibration": charts.calibration(classes),
-        "importances": charts.importances(explanation.importances),
-        **{f"pair-{at}": charts.heat_map(table) for at, table in enumerate(explanation.tables)},
-    }
+    point, summary = evaluation.operating_point, summary_of(model)
+    slider = Slider.of(evaluation) if evaluation.is_binary else None
+    drawn = _curves(evaluation, slider) | {"calibration": _calibration(evaluation.classes)}
     if evaluation.periods[1:]:
         ranking = {"average_precision": "Average precision", "roc_auc": "ROC AUC"}
         rates = {"base_rate": "True rate", "mean_probability": "Mean probability"}
-        specs["ranking-over-time"] = charts.over_time(evaluation.periods, ranking, ".2f")
-        specs["rate-over-time"] = charts.over_time(evaluation.periods, rates, ".2~%")
-    has_costs = bool(point and point.outcome.cost is not None)
-    if has_costs:
-        specs["cost"] = charts.cost(classes, rows / measured, unit)
-    slider = {
-        "points": [asdict(each) for each in classes[0].curve],
-        "start": _start(evaluation),
-        "rows": rows,
-        "costScale": rows / measured,
+        drawn["ranking-over-time"] = _over_time(evaluation.periods, ranking)
+        drawn["rate-over-time"] = _over_time(evaluation.periods, rates)
+    moving = {
+        "start": slider.start if slider else 0,
+        "texts": slider.texts() if slider else [],
+        "markers": {name: [*map(c.at, c.stops)] for name, c in drawn.items() if c.stops},
     }
     return TEMPLATES.get_template("report.html").render(
         summary=summary,
@@ -49,22 +39,76 @@ def report_html(summary: Summary, evaluation: Evaluation, explanation: Explanati
         headline=sentences.headline(point) if point else sentences.without_decision(evaluation),
         particulars=sentences.particulars(point) if point else [],
         cautions=sentences.cautions(evaluation),
-        metrics=[(figures.name, figures.metrics) for figures in classes],
-        has_costs=has_costs,
-        unit=unit,
-        data={"charts": specs, "slider": slider if evaluation.is_binary else None},
-        vega=_vega(),
+        metrics=[(figures.name, figures.metrics) for figures in evaluation.classes],
+        segments=sentences.segment_table(evaluation),
+        confusion=sentences.confusion_table(evaluation),
+        card=model_card(model, summary, evaluation),
+        top_rate=max((c.rate for table in explanation.tables for c in table.cells), default=1) or 1,
+        charts=drawn,
+        frame=charts,
+        slider=slider,
+        moving=moving,
         version=__version__,
     )
 
 
-def _start(evaluation: Evaluation) -> int:
-    """The curve's point that flags about as many rows as the decision, or else a tenth."""
-    point, curve = evaluation.operating_point, evaluation.classes[0].curve
-    share = point.outcome.flagged_share if point else 0.1
-    return min(range(len(curve)), key=lambda at: abs(curve[at].flagged_share - share))
+def _curves(evaluation: Evaluation, slider: Slider | None) -> dict[str, Chart]:
+    point, classes = evaluation.operating_point, evaluation.classes
+
+    def chart(
+        x: ChartAxis, y: ChartAxis, at: Callable[[CurvePoint], Point], *guide: Point
+    ) -> Chart:
+        guides = [Line(guide, style="guide")] if guide else []
+        if not slider:
+            return Chart(x, y, guides + [Line([*map(at, c.curve)], c.name) for c in classes])
+        stops = [*map(at, slider.stops)]
+        return Chart(x, y, [*guides, Line(stops)], stops, stops[slider.start] if point else None)
+
+    base, recall = classes[0].metrics.base_rate, share_axis("Recall")
+    flat = [(0, base), (1, base)] if slider else []
+    drawn = {
+        "precision-recall": chart(
+            recall, share_axis("Precision"), lambda p: (p.recall, p.precision), *flat
+        ),
+        "roc": chart(
+            share_axis("False positive rate"),
+            recall,
+            lambda p: (p.false_positive_rate, p.recall),
+            (0, 0),
+            (1, 1),
+        ),
+    }
+    if slider and point and point.outcome.cost is not None:
+        title = "Cost of mistakes" + (f", {slider.unit}" if slider.unit else "")
+        costs = amount_axis(title, max(stop.cost for stop in slider.stops))
+        most = point.capacity / slider.rows if point.capacity and slider.capacity is not None else 0
+        upright = [(most, 0), (most, costs.high)] if most else []
+        drawn["cost"] = chart(
+            share_axis("Rows flagged"), costs, lambda p: (p.flagged_share, p.cost), *upright
+        )
+    return drawn
 
 
-def _vega() -> Markup:
-    version = "v" + "_".join(alt.SCHEMA_VERSION.lstrip("v").split(".")[:2])
-    return Markup(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", version))
+def _calibration(classes: Sequence[ClassFigures]) -> Chart:
+    top = max(max(b.mean_probability, b.rate.high) for c in classes for b in c.reliability)
+    lines = [
+        Line(
+            [(each.mean_probability, each.rate.value) for each in figures.reliability],
+            figures.name if classes[1:] else "",
+            "dots",
+            [(each.rate.low, each.rate.high) for each in figures.reliability],
+        )
+        for figures in classes
+    ]
+    x, y = share_axis("Predicted probability", top), share_axis("True rate", top)
+    return Chart(x, y, [Line([(0, 0), (x.high, x.high)], style="guide"), *lines])
+
+
+def _over_time(periods: Sequence[SliceFigures], measures: dict[str, str]) -> Chart:
+    lines = [
+        Line([(at, v) for at, p in enumerate(periods) if (v := getattr(p, key)) is not None], title)
+        for key, title in measures.items()
+    ]
+    top = max((value for line in lines for _, value in line.points), default=1)
+    x = ChartAxis.of_names("Period from", [period.name[:10] for period in periods])
+    return Chart(x, share_axis("", top), lines)

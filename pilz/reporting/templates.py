@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from pilz.evaluation.sentences import money, percent, percent_range
+from pilz.evaluation.sentences import figure, money, percent, percent_range
 from pilz.evaluation.summary import Summary
 
 TEMPLATES = Environment(
@@ -17,7 +17,7 @@ TEMPLATES.filters |= {
     "percent": percent,
     "percent_range": percent_range,
     "count": lambda value: f"{value:,.0f}",
-    "figure": lambda value, digits=3: "-" if value is None else f"{value:.{digits}f}",
+    "figure": lambda value, digits=3: figure(value, digits),
 }
 
 

@@ -14,6 +14,8 @@ class Cost(Section):
     """The cost of flagging a row in vain: a number, or SQL over the row."""
     false_negative: float | str
     """The cost of missing a target row: a number, or SQL over the row."""
+    unit: str | None = Field(default=None, max_length=20)
+    """What the costs are counted in, such as EUR, for the report."""
 
     @field_validator("false_positive", "false_negative", mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
 
@@ -23,6 +23,8 @@ class Target(Section):
     """This value against all others. Left out: 1, true or yes, or else one class a value."""
     delay: float | str | None = None
     """How long after a row's time its label is final, such as `30 days`."""
+    base_rate: float | None = Field(default=None, gt=0, lt=1)
+    """The true share of target rows, where the table's is not."""
 
     @field_validator("delay")
     @classmethod
@@ -45,6 +47,10 @@ class Features(Section):
     """Every usable column but these."""
     categorical: Names = ()
     """Numbers that are codes, not amounts."""
+    monotone: dict[str, Literal["increasing", "decreasing"]] = {}
+    """Columns whose growth may only raise the probability, or only lower it."""
+    display_names: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    """What reasons, rules and the report call a column."""
     related: tuple[Related, ...] = ()
     """Tables beside the source, from which Pilz makes features."""
     cutoff: str | None = None
@@ -57,6 +63,9 @@ class Features(Section):
         titles = [related.title for related in self.related]
         if repeated := [title for title in titles if titles.count(title) > 1]:
             raise ValueError(f"two related tables are called {repeated[0]!r}. Give each a `name`")
+        shown = list(self.display_names.values())
+        if repeated := [name for name in shown if shown.count(name) > 1]:
+            raise ValueError(f"display_names gives two columns the name {repeated[0]!r}")
         if self.cutoff and not self.related:
             raise ValueError("`cutoff` needs `related` tables")
         return self

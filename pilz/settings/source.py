@@ -67,6 +67,8 @@ class PartialSource(Section):
     """A SQL condition on the rows."""
     key: Names = ()
     """The column, or columns, that identify a row. Never a feature."""
+    weight: str | None = None
+    """A column or SQL: how many rows this one stands for. Never a feature."""
     as_of: date | None = None
     """The value of `:as_of` in the SQL above. Left out, today in UTC."""
     timeout: int = Field(default=15, ge=1, le=3600)

@@ -1,5 +1,6 @@
 """The `train` section of a job."""
 
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,27 @@ from pilz.settings.base import Section
 
 SMALLEST_POOL = 100
 FIRST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 4000, 32_000
+
+
+class PointsScale(Section):
+    """The scale of a scorecard, on which more points mean lower risk."""
+
+    points: int = Field(default=600, ge=-10_000, le=10_000)
+    """The score of a row with the odds below."""
+    odds: float = Field(default=50, gt=0, lt=1e9)
+    """So many other rows to one target row."""
+    double: int = Field(default=20, ge=5, le=500)
+    """The points that double those odds."""
+
+    @property
+    def factor(self) -> float:
+        """Points for one unit of log-odds."""
+        return self.double / math.log(2)
+
+    @property
+    def offset(self) -> float:
+        """The score at even odds."""
+        return self.points - self.factor * math.log(self.odds)
 
 
 class Train(Section):
@@ -41,6 +63,13 @@ class Train(Section):
     """Most scans that fetch more rows for thin nodes. Left out, fewer the larger the table."""
     max_sql_kb: Annotated[int, Field(ge=5)] | Literal["auto"] | None = "auto"
     """Most kilobytes of exported SQL. auto: 250 for two classes and 900 for more; null: any."""
+    scorecard: bool | PointsScale = False
+    """Learn an additive model with a few bins a feature, and whole points on a scale."""
+
+    @property
+    def scale(self) -> PointsScale | None:
+        """Of the scorecard, if one is wanted."""
+        return PointsScale() if self.scorecard is True else self.scorecard or None
 
     @property
     def sample_rows(self) -> int:
@@ -49,7 +78,8 @@ class Train(Section):
 
     def sql_budget(self, n_classes: int) -> int | None:
         """In kilobytes."""
-        return (250 if n_classes == 2 else 900) if self.max_sql_kb == "auto" else self.max_sql_kb
+        usual = 15 if self.scorecard else 250 if n_classes == 2 else 900
+        return usual if self.max_sql_kb == "auto" else self.max_sql_kb
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
@@ -57,6 +87,10 @@ class Train(Section):
             raise ValueError(
                 f"min_eval_fit ({self.min_eval_fit}) is above max_eval_fit "
                 f"({self.sample_rows}), so no node could split. Lower it"
+            )
+        if self.scorecard and self.n_trees < 30:
+            raise ValueError(
+                f"n_trees is {self.n_trees}, but a scorecard sums at least 30 small trees. Raise it"
             )
         if self.pool_rows and self.pool_rows < SMALLEST_POOL:
             raise ValueError(

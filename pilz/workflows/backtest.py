@@ -96,7 +96,7 @@ def _replayed(
             log_odds = model.log_odds_by_fold(inside.values, np.zeros_like(inside.label))
             timed = TimedRows.of(timeline, inside, log_odds, list(source.extras))
             figures = timed.figures(timeline.shown(starts[later]), rarest if labels[2:] else 0)
-            period = BacktestPeriod(figures, round(known.weight.sum()))
+            period = BacktestPeriod(figures, round(known.sampling_weight.sum()))
             measured.append(_decided(period, timed, model, run.job.decision, batch))
         by_model.append(measured)
     time = str(run.job.stated_time) if timeline.is_sql else timeline.time.name
@@ -148,7 +148,7 @@ def _trained_then(
         split = split.model_copy(update={"holdout": 0.0, "validation": 0.0, "folds": 3})
     screened = screened_columns(source, split, sample.columns, known, job)
     sampler = FixedSample(known.read_as(screened.usable))
-    return fit_model(source, split, sampler, screened, job.train, len)
+    return fit_model(source, split, sampler, screened, job, len)
 
 
 def _decided(

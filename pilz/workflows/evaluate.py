@@ -8,12 +8,13 @@ from typing import Unpack
 import numpy as np
 
 from pilz.codegen.flagging import costs_of
+from pilz.codegen.pipeline import Value
 from pilz.darkwing.aggregates.checks import check_costs, count_rows
 from pilz.darkwing.aggregates.score_histograms import (
     count_in_engine,
     count_in_memory,
-    segment_value,
 )
+from pilz.darkwing.aggregates.segments import segmented
 from pilz.darkwing.out_of_sample import OutOfSample, UnknownRowsError, labelled_table, sampled
 from pilz.darkwing.relation import user_sql_of
 from pilz.darkwing.splits.table import LabelledTable
@@ -72,7 +73,11 @@ def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
     with run.connect(source) as engine:
         section = "evaluate.source" if is_picked else "source"
         table = labelled_table(engine, model, source, section, run.job)
-        counts, sample, timed = counted(run, model, table, source, by)
+        parts = segmented(table, source, by) if by else None
+        counts, sample, timed = counted(
+            run, model, parts.table if parts else table, source, parts.value if parts else None
+        )
+        counts = replace(counts, bands=parts.bands) if parts else counts
     is_new = sample.is_new[sample.usable]
     if is_new.all():
         return Measured("rows that the model never saw", counts, by, timed)
@@ -99,7 +104,7 @@ def counted(
     model: StoredModel,
     table: LabelledTable,
     source: Source,
-    by: str | None = None,
+    by: Value | None = None,
     *,
     as_deployed: bool = False,
 ) -> tuple[Counts, OutOfSample, TimedRows | None]:
@@ -114,7 +119,7 @@ def counted(
     *costs, segment = table.free_names(*["cost"] * len(values), "segment")
     extras = dict(zip(costs, values, strict=True))
     if by:
-        extras[segment] = segment_value(engine, table.relation, table.relation.field(by, "--by"))
+        extras[segment] = by
     table = replace(table, extras=extras)
     sample = sampled(table, model, is_training=run.is_training_source(source))
     if as_deployed and model.training.split.forward:
@@ -129,9 +134,9 @@ def counted(
     is_held_out = sample.by_split and not (sample.is_new.any() or model.folds or sample.unsettled)
     is_whole = is_held_out or (sample.is_new.all() and sample.usable.all())
     counts, timed = None, None
-    if (rows.weight > 1).any() and is_whole and not is_tuned_on:
+    if not rows.is_whole and is_whole and not is_tuned_on:
         role = Role.HOLDOUT if is_held_out else None
-        counts = count_in_engine(table, model.predictor, role, costs, by and segment)
+        counts = count_in_engine(table, model.predictor, role, costs, segment if by else None)
         if not timeline:
             return counts, sample, None
     log_odds = model.log_odds_by_fold(rows.values, held_out_by)
@@ -140,7 +145,7 @@ def counted(
     if timeline:
         timed = TimedRows.of(timeline, rows, log_odds, costs)
     predicted = probabilities(log_odds)[:, model.target.modelled]
-    return counts or count_in_memory(rows, predicted, costs, by and segment), sample, timed
+    return counts or count_in_memory(rows, predicted, costs, segment if by else None), sample, timed
 
 
 def batch_rows(run: Run) -> int | None:

@@ -12,22 +12,27 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.out_of_sample import labelled_table, sampled
 from pilz.evaluation.explanation import CountedRule, Explanation, TreeLine
 from pilz.evaluation.figures import training_basis
-from pilz.evaluation.intervals import share
-from pilz.inspection.pair_tables import pair_shares, pair_table
-from pilz.inspection.rules import strongest_rules
+from pilz.evaluation.intervals import Estimate, share_of_sums
+from pilz.evaluation.scorecard import card_of
+from pilz.inspection.explaining.effects import effect_curve
+from pilz.inspection.explaining.pair_tables import class_of_pair, pair_shares, pair_table
+from pilz.inspection.explaining.rules import strongest_rules
 from pilz.learn.sampler import Region, Rows
-from pilz.model.base import Ints
-from pilz.model.conditions import NodePath, OneOf, Step
+from pilz.model.base import Floats
+from pilz.model.conditions import NodePath, Step
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
 from pilz.model.trees import Ensemble, Split
-from pilz.model.words import Words
+from pilz.model.words import FEWEST_ROWS_SHOWN, Words
+from pilz.workflows.scoring.decision import display_names
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 
 _SAMPLE_ROWS, _SEARCH_ROWS = 100_000, 10_000
-_PAIRS, _TABLES = 10, 3
+_PAIRS, _TABLES = 10, 4
+_IMPORTANT = 0.02
+"""The share of the movement from which a column gets an effect curve."""
 
 
 @dataclass(frozen=True)
@@ -62,17 +67,18 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
             table, model, _SAMPLE_ROWS, is_training=run.is_training_source(run.job.source)
         )
         rows, holdout_is_known = sample.rows, sample.by_split and table.split.has_holdout
+        names = display_names(run.job, model)
         words = {
-            label: Words(model.columns, e.derived, rows.values) for label, e in ensembles.items()
+            c: Words(model.columns, e.derived, rows.values, names) for c, e in ensembles.items()
         }
         few = rows.where(rows.role != Role.HOLDOUT).thinned(_SEARCH_ROWS)
         each = -(-max(most_rules, 0) // len(ensembles))
         rules = [
             part
             for label, ensemble in ensembles.items()
-            for part in _strongest(label, ensemble, few, each, words[label])
+            for part in _strongest(model, label, ensemble, few, each, words[label])
         ]
-        is_small = all(
+        is_small = not model.scale and all(
             len(ensemble.terms) == len(ensemble.trees) <= 1 for ensemble in ensembles.values()
         )
         nodes = [
@@ -86,14 +92,14 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
             table, regions, Role.HOLDOUT if holdout_is_known else None
         )
     pairs, by_name = pair_shares(model.predictor, few, _PAIRS), {c.name: c for c in model.columns}
-    rarest = min(
-        (label for label in ensembles if (rows.label == label).any()),
-        key=lambda label: model.target.base_rates[label],
-    )
     counted = [
         _rule(engine, model, part, words[part.label], inside, everything)
         for part, inside in zip(rules, counts, strict=False)
+        if inside[0].sum() >= FEWEST_ROWS_SHOWN
     ]
+    plain, labels = Words(model.columns, (), rows.values, names), model.target.modelled
+    important = [n for n, share in model.training.importances.items() if share >= _IMPORTANT]
+    curves = (effect_curve(by_name[n], predictor, model.target, rows, plain) for n in important)
     return Explanation(
         model_id=model.id,
         basis=training_basis(model) if holdout_is_known else "all labelled rows of the source",
@@ -104,11 +110,15 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
             pair_table(
                 [by_name[c] for c in pair.columns],
                 rows,
-                rows.label == rarest,
-                model.target.classes[rarest],
+                rows.label == labels[at],
+                model.target.classes[labels[at]],
             )
-            for pair in pairs[:_TABLES]
+            for at, pair in class_of_pair(predictor, few, _TABLES)
+            if (rows.label == labels[at]).any()
         ],
+        effects=list(filter(None, curves)),
+        scorecard=card_of(model, words[labels[0]].unabridged()),
+        names=names,
         tree=[
             _line(model, part, words[part.label], inside)
             for part, inside in zip(nodes, counts[len(rules) :], strict=True)
@@ -116,21 +126,13 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
     )
 
 
-def _strongest(label: int, ensemble: Ensemble, rows: Rows, count: int, words: Words) -> list[_Part]:
-    if not ensemble.terms:
+def _strongest(
+    model: StoredModel, label: int, ensemble: Ensemble, rows: Rows, count: int, words: Words
+) -> list[_Part]:
+    if not (ensemble.terms and (rows.label == label).any()):
         return []
-    found = strongest_rules(ensemble, rows.values, rows.label == label, rows.weight, count)
-    # Rare values leave the rule itself, so that its words, its SQL and its counts agree.
-    rules = (tuple(map(words.without_rare, rule)) for rule in found)
-    return [
-        _Part(label, ensemble, (Step(condition=(rule,), holds=True),))
-        for rule in rules
-        if all(
-            predicate.missing or predicate.levels
-            for predicate in rule
-            if isinstance(predicate, OneOf)
-        )
-    ]
+    found = strongest_rules(ensemble, rows, label, count, words, model.inputs)
+    return [_Part(label, ensemble, (Step(condition=(rule,), holds=True),)) for rule in found]
 
 
 def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
@@ -143,35 +145,40 @@ def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
             yield replace(part, points=child)
 
 
+def _rate(counts: Floats, label: int) -> Estimate | None:
+    """From one region of `count_regions`."""
+    weight, squares = ([each[label], each.sum() - each[label]] for each in counts[1:])
+    return share_of_sums(weight, squares)
+
+
 def _rule(
-    engine: Engine, model: StoredModel, part: _Part, words: Words, counts: Ints, everything: Ints
+    engine: Engine, model: StoredModel, part: _Part, words: Words, counts: Floats, every: Floats
 ) -> CountedRule:
-    condition, hits, rows = part.path[0].condition, int(counts[part.label]), int(counts.sum())
-    plain = Scope.of_source(model.columns, engine.dialect)
-    base = everything[part.label] / max(everything.sum(), 1)
+    condition, plain = part.path[0].condition, Scope.of_source(model.columns, engine.dialect)
+    rate, base = _rate(counts, part.label), _rate(every, part.label)
     return CountedRule(
         predicts=model.target.classes[part.label],
         words=words.condition(condition),
+        in_full=words.unabridged().condition(condition),
         sql=None if part.region.derived else engine.sql(plain.condition(condition)),
-        rows=rows,
-        support=rows / max(int(everything.sum()), 1),
-        rate=share(hits, rows - hits),
-        lift=float(hits / rows / base) if rows and base else None,
+        rows=round(counts[0].sum()),
+        support=float(counts[1].sum() / every[1].sum()),
+        rate=rate,
+        lift=rate.value / base.value if rate and base and base.value else None,
     )
 
 
-def _line(model: StoredModel, part: _Part, words: Words, counts: Ints) -> TreeLine:
+def _line(model: StoredModel, part: _Part, words: Words, counts: Floats) -> TreeLine:
     step, ensemble, probability = part.path[-1], part.ensemble, None
     if part.points is not None and model.target.is_binary:
         log_odds = np.array([[ensemble.intercept + ensemble.slope * part.points]])
         probability = float(probabilities(log_odds)[0, 1])
-    hits, rows = int(counts[part.label]), int(counts.sum())
     return TreeLine(
         model.target.classes[part.label],
         len(part.path) - 1,
         f"if {words.condition(step.condition)}" if step.holds else "otherwise",
         part.points is not None,
         probability,
-        rows,
-        share(hits, rows - hits),
+        round(counts[0].sum()),
+        _rate(counts, part.label),
     )

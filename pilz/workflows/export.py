@@ -11,8 +11,11 @@ from pilz.codegen.user_sql import UserSql, table_named
 from pilz.darkwing.adapters import dialect_of
 from pilz.darkwing.exported_rows import exported_with_related
 from pilz.darkwing.related.tables import lacks_cutoff
+from pilz.errors import JobError
+from pilz.evaluation.scorecard import card_of
 from pilz.model.model import StoredModel
-from pilz.workflows.scoring.decision import scoring_of
+from pilz.model.words import Words
+from pilz.workflows.scoring.decision import display_names, scoring_of
 from pilz.workflows.session.guard import guard_written
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
@@ -43,11 +46,14 @@ def export(
 ) -> Exported:
     """The SQL that scores `table`, or else the job's scoring source.
 
-    `format` is 'select', 'view' (called `view`) or 'dbt'. The dialect is the source's unless given.
+    `format` is 'select', 'view' (called `view`), 'dbt' or, for a scorecard's table, 'csv'. The
+    dialect is the source's unless given.
     """
     with started(job, options) as run:
         guard_written(run.job, {"--out": out})
         source, model = run.job.scoring_source, run.model()
+        if format == "csv":
+            return _card(run, model, out)
         native = dialect_of(source, run.data)
         into = dialect_named(dialect) if dialect else native
         sql = UserSql(native, source.as_of, into)
@@ -66,6 +72,15 @@ def export(
         if out:
             write_text(Path(out), text)
         return Exported(model.id, into.name, text)
+
+
+def _card(run: Run, model: StoredModel, out: str | Path | None) -> Exported:
+    derived, names = model.predictor.ensembles[0].derived, display_names(run.job, model)
+    if not (card := card_of(model, Words(model.columns, derived, None, names))):
+        raise JobError("--format csv writes a scorecard. Set train.scorecard, and train again.")
+    if out:
+        write_text(Path(out), card.as_csv())
+    return Exported(model.id, "csv", card.as_csv())
 
 
 def cutoff_is_as_of(run: Run, model: StoredModel, *, needs_source: bool = True) -> bool:

@@ -1,18 +1,21 @@
-"""`pilz runs` and `pilz models`."""
+"""`pilz runs`, `pilz models` and `pilz compare`."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Unpack
 
+from pilz.darkwing.out_of_sample import labelled_table, with_sketch
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import JobError
+from pilz.evaluation.comparison import Comparison
 from pilz.evaluation.metrics import log_loss_of
 from pilz.model.format.file import load_model
 from pilz.model.model import StoredModel
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import started
+from pilz.workflows.training.challenger import side_by_side
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,10 @@ class Kept:
     rows: int
     trees: int
     log_loss: float
+    """On its own held-out rows, so not for comparing with another model's."""
     tuned_from: str | None
+    until: str | None
+    """The time of the latest rows that it learned from."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,32 @@ def models(job: JobOrData, *, use: str | None = None, **options: Unpack[Options]
         return Models(current.id if current else None, run.job.model_id, kept, damaged)
 
 
+def compare(
+    job: JobOrData,
+    first: str,
+    second: str,
+    *,
+    on: str | Path | None = None,
+    where: str | None = None,
+    **options: Unpack[Options],
+) -> Comparison:
+    """Two of the job's kept models, by their ids, on labelled rows that neither saw."""
+    with started(job, options, on=on, where=where) as run:
+        one, other = (
+            with_sketch(run.history.load(each), run.job.source, run.connect)
+            for each in (first, second)
+        )
+        source = run.job.evaluation_source
+        section = "evaluate.source" if run.job.evaluate.source else "source"
+        run.progress("Scoring labelled rows")
+        with run.connect(source) as engine:
+            table = labelled_table(engine, other, source, section, run.job)
+            return side_by_side(one, other, table, run.job, source, as_tuned=True)
+
+
 def _kept(model: StoredModel, file: Path) -> Kept:
     training, saved = model.training, datetime.fromtimestamp(int(file.stat().st_mtime), UTC)
     parent = model.tuning.parent if model.tuning else None
     loss = log_loss_of(training.held_out)
-    return Kept(model.id, saved, training.rows, training.trees, loss, parent)
+    until = timeline.shown(timeline.final) if (timeline := training.split.timeline) else None
+    return Kept(model.id, saved, training.rows, training.trees, loss, parent, until)

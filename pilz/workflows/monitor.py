@@ -7,16 +7,24 @@ from datetime import UTC, date, datetime
 from typing import Unpack
 
 from pilz.codegen.flagging import costs_of
-from pilz.codegen.pipeline import Select
+from pilz.codegen.pipeline import Select, Value
 from pilz.darkwing.aggregates.batches import count_batch, has_key_in, probability_bins
+from pilz.darkwing.aggregates.checks import count_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins, log_odds_bins
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sampled, with_sketch
+from pilz.darkwing.out_of_sample import (
+    UnknownRowsError,
+    labelled_table,
+    sampled,
+    weighted_classes,
+    with_sketch,
+)
 from pilz.darkwing.related.tables import uses_as_of, with_related
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
-from pilz.darkwing.sources.labels import classes_of, count_labels, has_labels
+from pilz.darkwing.sources.labels import has_labels
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.sources.stated_time import time_span
+from pilz.darkwing.sources.weights import or_one, weight_of
 from pilz.darkwing.stores.base import Store
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import DataError, JobError, listing
@@ -78,8 +86,9 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     then = model.training.profile.log_odds or tuple(
         map(log_odds_histogram, model.training.held_out)
     )
-    scores = log_odds_bins(engine, relation.select, model.inputs, model.predictor, then)
-    if not (rows := sum(scores[0])):
+    weight = _batch_weight(run, engine, model, relation)
+    scores = log_odds_bins(engine, relation.select, model.inputs, model.predictor, then, weight)
+    if not (rows := count_rows(engine, relation) if weight else sum(scores[0])):
         raise DataError(f"{section} has no rows to compare with training. Check it and `where`.")
     counts = None
     if has_labels(engine, relation, model.target.column):
@@ -90,11 +99,24 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
         except UnknownRowsError:  # rows that it may have trained on prove nothing
             counts = None
     shifted = _score_shifts(run, model, then, scores)
-    if any(shift.alert for shift in shifted) and not _is_alarming(run, engine, model, relation):
+    if any(shift.alert for shift in shifted) and not _is_alarming(
+        run, engine, model, relation, weight
+    ):
         shifted = [replace(shift, alert=None) for shift in shifted]
     return _findings(
-        run, model, rows, feature_bins(engine, relation.select, model), shifted, counts
+        run, model, rows, feature_bins(engine, relation.select, model, weight), shifted, counts
     )
+
+
+def _batch_weight(run: Run, engine: Engine, model: StoredModel, relation: Relation) -> Value | None:
+    """Rows that were sampled as training's were must be weighted as those were."""
+    job, source, section = run.job, run.job.scoring_source, run.job.scoring_section
+    if model.training.class_factors and has_labels(engine, relation, model.target.column):
+        classes = weighted_classes(engine, relation, model, source, section, job)
+        weight = classes.weight(engine.dialect)
+    else:
+        weight = weight_of(engine, relation, source, section, job, model)
+    return or_one(weight) if weight else None
 
 
 def _score_shifts(
@@ -109,7 +131,9 @@ def _score_shifts(
     return shifts(model, run.job, dict(binned), alerting=alerting)
 
 
-def _is_alarming(run: Run, engine: Engine, model: StoredModel, relation: Relation) -> bool:
+def _is_alarming(
+    run: Run, engine: Engine, model: StoredModel, relation: Relation, weight: Value | None
+) -> bool:
     """Whether scores that differ from training's do so for more than the batch's place in time.
 
     One Sunday's rows rightly score unlike a whole week's, and last spring's unlike today's.
@@ -121,7 +145,7 @@ def _is_alarming(run: Run, engine: Engine, model: StoredModel, relation: Relatio
         return True
     time = timeline.time.name if timeline else None
     timeless = model.predictor.timeless(time)
-    now = log_odds_bins(engine, relation.select, model.inputs, timeless, profile.timeless)
+    now = log_odds_bins(engine, relation.select, model.inputs, timeless, profile.timeless, weight)
     if any(shift.alert for shift in _score_shifts(run, model, profile.timeless, now)):
         return True
     derived = [feature for ensemble in model.predictor.ensembles for feature in ensemble.derived]
@@ -189,7 +213,7 @@ def _arrived_labels(run: Run, store: Store, model: StoredModel, scores: Select) 
                     return counts
             except UnknownRowsError:
                 return None
-            classes = classes_of(count_labels(engine, relation, model.target.column), model.target)
+            classes = weighted_classes(engine, relation, model, source, section, job)
             costs = costs_of(job.decision, user_sql_of(source, engine.dialect))
             counts = count_batch(engine, scores, model, (relation, classes), key, costs)
             if not counts.lines.is_empty():

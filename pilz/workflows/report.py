@@ -6,7 +6,6 @@ from typing import Unpack
 
 from pilz.atomic import write_text
 from pilz.errors import JobError
-from pilz.evaluation.summary import summary_of
 from pilz.reporting.page import report_html
 from pilz.workflows.evaluate import evaluated
 from pilz.workflows.explain import explained
@@ -40,5 +39,5 @@ def report(
         guard_written(run.job, {"--out": path})
         model = run.model_to_judge()
         evaluation, explanation = evaluated(run, model, by, to_share=True), explained(run, model)
-        write_text(path, report_html(summary_of(model), evaluation, explanation))
+        write_text(path, report_html(model, evaluation, explanation))
         return Report(model.id, path)

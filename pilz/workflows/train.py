@@ -64,7 +64,7 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         )
         pool.keep_columns(columns := needed_columns(source, split, screened))
         sampler = FixedSample(pool.rows) if job.features.related else pool
-        model = fit_model(source, split, sampler, screened, job.train, run.progress)
+        model = fit_model(source, split, sampler, screened, job, run.progress)
         if champion:
             run.progress("Comparing with the current model")
             comparison = challenge(champion, model, sample.table.with_columns(columns), job)
@@ -79,7 +79,7 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
 
 def _at_stated_rate(run: Run, model: StoredModel, current: StoredModel | None) -> StoredModel:
     """A rate from `tune --base-rate` is a fact about the table, so it holds for the next model."""
-    tuning = current and current.tuning
+    tuning = current and not (run.job.target.base_rate or run.job.source.weight) and current.tuning
     if not (current and tuning and tuning.stated_rate and current.target.is_like(model.target)):
         return model
     run.history.keep(model)  # so that `pilz models --use` can drop the rate

@@ -248,6 +248,12 @@ def test_a_key_that_changes_between_scans_flatters_nothing(project):
         pilz.train(project.job, train={"pool_rows": 1000})
 
 
+def test_new_rows_that_look_like_a_small_tables_are_not_taken_for_them():
+    model = pilz.train(tables.customers(1200), target="churned", train={"n_trees": 12})
+    new = tables.customers(60_000, seed=1, first_id=10**6)
+    assert pilz.evaluate(new, model=model).basis == "rows that the model never saw"
+
+
 def test_a_repeated_key_outside_the_sample_is_refused(everywhere):
     frame = tables.customers(5000)
     everywhere.write(pl.concat([frame, frame.filter(churned=0).tail(1)]), train={"pool_rows": 200})

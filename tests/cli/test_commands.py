@@ -42,8 +42,8 @@ def test_the_example_job_runs_every_command(tmp_path):
             "Top features: first_week_logins",
         ],
         ("score",): [
-            "Flagged 40: cost says",
-            "capacity allows 40, so capacity binds",
+            "Flagged 40. The costs alone",
+            "capacity allows 40, allows only 40",
             "rows tie at the cut; the key, or else row order, decided",
         ],
         ("export", "--dialect", "duckdb"): ["-- Pilz model"],

@@ -26,7 +26,7 @@ class Project:
         self.warehouse.load("data", frame)
         job = {
             "source": {"url": self.warehouse.url, "table": self.table("data"), "key": key},
-            "target": {"column": target},
+            "target": target if isinstance(target, dict) else {"column": target},
             "train": QUICK,
             "score": {"output": {"table": self.table("scores")}},
         }

@@ -40,7 +40,8 @@ def test_capacity_is_quoted_for_a_batch_of_the_real_size(measured, churn_model, 
     assert (point.binding, point.batch.rows, point.batch.flagged) == ("capacity", rows, 40)
     assert point.outcome.precision.value == pytest.approx(top["churned"].mean(), abs=0.03)
     assert (
-        f"cost says {point.batch.wanted:,}, capacity allows 40" in sentences.particulars(point)[0]
+        f"The costs alone would flag {point.batch.wanted:,} rows, but the capacity allows only 40."
+        in sentences.particulars(point)
     )
 
 

@@ -11,6 +11,7 @@ TEXTS: dict[str, Callable[[Any], Iterator[str]]] = {
     "tune": learning.tuned,
     "evaluate": judging.evaluation,
     "backtest": judging.backtest,
+    "compare": judging.comparison,
     "explain": judging.explanation,
     "features": judging.features,
     "report": lambda report: iter([f"Wrote the report on model {report.model_id}: {report.path}"]),

@@ -1,23 +1,26 @@
-"""What `evaluate`, `backtest`, `explain` and `features` print."""
+"""What `evaluate`, `backtest`, `compare`, `explain` and `features` print."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from pilz.cli.output import figure, table
+from pilz.cli.output import table
 from pilz.cli.texts.learning import SLICE_HEAD, metrics, slice_cells, slices
 from pilz.evaluation import sentences
 from pilz.evaluation.backtest import Backtest, Staleness
+from pilz.evaluation.comparison import Comparison
 from pilz.evaluation.curves import CurvePoint
 from pilz.evaluation.decision.operating_point import Outcome
 from pilz.evaluation.explanation import Explanation, TreeLine
 from pilz.evaluation.figures import ClassFigures, Evaluation
-from pilz.evaluation.sentences import money, percent, percent_range
+from pilz.evaluation.intervals import Estimate
+from pilz.evaluation.sentences import figure, money, percent, percent_range
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
     from pilz.workflows.features import UsedFeatures
 
 _RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _IMPORTANCES = 20
+_FIGURES = {"log_loss": "Log loss", "average_precision": "Average precision", "roc_auc": "ROC AUC"}
 
 
 def evaluation(result: Evaluation) -> Iterator[str]:
@@ -33,14 +36,9 @@ def evaluation(result: Evaluation) -> Iterator[str]:
     if result.is_binary:
         yield from _curves(result.classes[0])
     if result.confusion:
-        names = [figures.name for figures in result.classes]
-        lines = [
-            [name, *(f"{n:,}" for n in line)]
-            for name, line in zip(names, result.confusion, strict=True)
-        ]
-        yield from ("", "Confusion matrix:", *table([["True \\ predicted", *names], *lines]))
+        yield from ("", "Confusion matrix:", *table(sentences.confusion_table(result)))
     if result.segments:
-        yield from ("", f"By {result.by}:", *table(_segments(result)))
+        yield from ("", f"By {result.by}:", *table(sentences.segment_table(result)))
 
 
 def _confusion(outcome: Outcome) -> Iterator[str]:
@@ -89,24 +87,6 @@ def _at_recalls(curve: Sequence[CurvePoint]) -> list[CurvePoint]:
     return list(
         dict.fromkeys(next((p for p in curve if p.recall >= r), curve[-1]) for r in _RECALLS)
     )
-
-
-def _segments(result: Evaluation) -> list[list[str]]:
-    rows = [["", *SLICE_HEAD]]
-    rows[0] += ["Flagged", "Precision", "Recall"] if result.operating_point else []
-    for segment in result.segments:
-        for name, m in segment.classes.items():
-            value = "(missing)" if segment.value is None else segment.value
-            row = [value if result.is_binary else f"{value}: {name}", f"{m.rows:,}"]
-            row += [percent(m.base_rate), percent(m.mean_probability)]
-            row += [figure(m.average_precision, 3), figure(m.roc_auc, 3)]
-            if outcome := segment.outcome:
-                row += [
-                    percent(outcome.flagged_share),
-                    *(percent(e.value if e else None) for e in (outcome.precision, outcome.recall)),
-                ]
-            rows.append(row)
-    return rows
 
 
 def backtest(result: Backtest) -> Iterator[str]:
@@ -161,12 +141,33 @@ def explanation(result: Explanation) -> Iterator[str]:
         "Features, by their share of the movement in log-odds:",
     )
     yield from table(
-        [[n, percent(share)] for n, share in result.importances.items()][:_IMPORTANCES]
+        [[result.name(n), percent(share)] for n, share in result.importances.items()][:_IMPORTANCES]
     )
+    if card := result.scorecard:
+        yield from ("", f"The scorecard, with {card.scale}:")
+        lines = [[line.feature, line.band, f"{line.points:+}"] for line in card.lines]
+        yield from table([["Base points", "", str(card.base)], *lines], text_columns=2)
+    if result.effects:
+        yield from ("", "Effects. `Model` is the mean probability if every row had such a value.")
+    for curve in result.effects:
+        head = [result.name(curve.column), "Rows", f"Rate of {curve.predicts}", "Model"]
+        bins = [
+            [
+                b.words,
+                f"{b.rows:,.0f}",
+                percent(b.rate.value if b.rate else None),
+                percent(b.probability),
+            ]
+            for b in curve.bins
+        ]
+        yield from ("", *table([head, *bins]))
     if result.pairs:
         yield from ("", "Pairs that are tested together:")
         yield from table(
-            [[" and ".join(pair.columns), percent(pair.share)] for pair in result.pairs]
+            [
+                [" and ".join(map(result.name, pair.columns)), percent(pair.share)]
+                for pair in result.pairs
+            ]
         )
     if result.rules:
         yield from ("", f"Strongest rules, counted on {result.basis}:")
@@ -180,6 +181,27 @@ def explanation(result: Explanation) -> Iterator[str]:
     for name in dict.fromkeys(line.predicts for line in result.tree):
         yield from ("", f"The whole tree for {name}, counted on {result.basis}:")
         yield from (text for line in result.tree if line.predicts == name for text in _branch(line))
+
+
+def comparison(result: Comparison) -> Iterator[str]:
+    """Two models' figures side by side, and which is better."""
+    first, second = result.current_id, result.new_id
+    yield f"On {result.rows:,} rows that neither model saw:"
+    lines = [
+        [_FIGURES[name], figure(each.first), figure(each.second), _signed(each.difference)]
+        for name, each in result.figures.items()
+    ]
+    yield from table([["", first, second, "Difference (95% interval)"], *lines])
+    better = second if result.gain.low > 0 else first if result.gain.high < 0 else None
+    yield (
+        f"{better} has the lower log loss, beyond noise."
+        if better
+        else "The difference in log loss is within noise."
+    )
+
+
+def _signed(estimate: Estimate) -> str:
+    return f"{estimate.value:+.4f} ({estimate.low:+.4f} to {estimate.high:+.4f})"
 
 
 def features(result: "UsedFeatures") -> Iterator[str]:

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from pilz.cli.output import figure, table
+from pilz.cli.output import table
 from pilz.evaluation.metrics import Metrics
-from pilz.evaluation.sentences import percent
+from pilz.evaluation.sentences import figure, percent
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
     from pilz.evaluation.summary import TimeSummary
@@ -50,12 +50,15 @@ def trained(model: Model) -> Iterator[str]:
     """What `train` learned from, what it left out, and how good the model is."""
     summary = model.summary
     if comparison := model.comparison:
-        verdict = "replaces" if comparison.replaced else "does not beat"
+        verdict = "replaces" if comparison.replaced else "does not clearly beat"
         yield (
             f"The new model {comparison.new_id} {verdict} {comparison.current_id}: log loss "
             f"{comparison.new_log_loss:.5f} against {comparison.current_log_loss:.5f}, on "
-            f"{comparison.rows:,} rows that neither saw."
+            f"{comparison.rows:,} rows that neither saw. The gain lies between "
+            f"{comparison.gain.low:+.5f} and {comparison.gain.high:+.5f}."
         )
+        if comparison.replaced and comparison.gain.low <= 0:
+            yield "It is no worse, and has learned from later rows."
         if not comparison.replaced:
             yield f"Kept {model.path}"
             return
@@ -64,7 +67,9 @@ def trained(model: Model) -> Iterator[str]:
         f"{summary.leaves:,} leaves from "
         f"{summary.rows:,} rows ({model.scans:,} scans, {model.rows_fetched:,} rows fetched)."
     )
-    yield from _remarks(summary.unlabelled, summary.left_out, summary.likely_leaks)
+    record = model.stored.training.record
+    weighted = bool(record and "source.weight" in record.settings)
+    yield from _remarks(summary.unlabelled, summary.left_out, summary.likely_leaks, weighted)
     if summary.time:
         yield from _time(summary.time)
     elif any(column.kind.is_time for column in model.stored.inputs):
@@ -72,6 +77,8 @@ def trained(model: Model) -> Iterator[str]:
     if summary.together and not (summary.time and summary.time.forward_folds):
         alike = f"share {summary.together[0]}" if len(summary.together) == 1 else "are copies"
         yield f"Rows that {alike} were kept on one side, so that none vouches for another."
+    if model.stored.training.class_factors:
+        yield "The rows were weighted to target.base_rate, and so is every figure."
     if cut := summary.size_cut:
         yield (
             f"To fit train.max_sql_kb, the SQL was cut from about {cut.uncut_kb:,} KB to "
@@ -188,9 +195,15 @@ def metrics(target: str, classes: Mapping[str, Metrics], log_loss: float) -> Ite
     yield from table(lines, text_columns=3)
 
 
-def _remarks(unlabelled: int, left_out: Mapping[str, str], leaks: Iterable[str]) -> Iterator[str]:
+def _remarks(
+    unlabelled: int, left_out: Mapping[str, str], leaks: Iterable[str], weighted: bool = False
+) -> Iterator[str]:
     if unlabelled:
-        yield f"Left out {unlabelled:,} rows without a label."
+        yield (
+            f"Left out {unlabelled:,} rows without a label, or with a weight of 0."
+            if weighted
+            else f"Left out {unlabelled:,} rows without a label."
+        )
     for name, reason in left_out.items():
         yield f"Left out {name}: {reason}."
     for name in (leak for leak in leaks if leak not in left_out):

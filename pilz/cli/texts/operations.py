@@ -34,7 +34,7 @@ def scored(result: Scored) -> Iterator[str]:
             else f", at a probability of {result.threshold:.4g} or more"
         )
         if result.rule and result.capacity:
-            why = f": {binding(result.rule, totals.wanted or 0, result.capacity)}"
+            why = f". {binding(result.rule, totals.wanted or 0, result.capacity)}"
         yield f"Flagged {totals.flagged:,}{why}."
     if totals.flagged and totals.expected_hits is not None:
         saving = (
@@ -148,11 +148,12 @@ def models(result: Models) -> Iterator[str]:
             kept.tuned_from or "-",
             f"{kept.rows:,}",
             f"{kept.trees:,}",
-            f"{kept.log_loss:.4g}",
+            kept.until or "-",
         ]
         for kept in result.models
     ]
-    head = ["Model", "", "Saved (UTC)", "Tuned from", "Rows", "Trees", "Log loss"]
+    head = ["Model", "", "Saved (UTC)", "Tuned from", "Rows", "Trees", "Rows until"]
     yield from table([head, *lines], text_columns=4)
-
+    if result.models[1:]:
+        yield "Each was measured on rows of its own. To compare two, run `pilz compare JOB ID ID`."
     yield from (f"Damaged: {problem}" for problem in result.damaged)

@@ -41,7 +41,8 @@ def count_batch(
     ours, theirs = ({pipeline.alias("key"): _spelt(engine, part) for part in key} for _ in range(2))
     label, cost_columns = pipeline.alias("label"), {pipeline.alias("cost"): cost for cost in costs}
     pipeline.add("chances", [named(value, alias) for alias, value in (predicted | ours).items()])
-    known = theirs | cost_columns | {label: classes.index(dialect)}
+    weight = {pipeline.alias("weight"): each for each in [classes.weight(dialect)] if each}
+    known = theirs | cost_columns | weight | {label: classes.index(dialect)}
     labels = nodes.select_from(
         relation.select.subquery("pilz_rows"), [named(v, k) for k, v in known.items()]
     )
@@ -50,9 +51,10 @@ def count_batch(
     pipeline.add_select(
         "labelled", joined.join(labels.subquery("pilz_labels"), on=same, copy=False)
     )
-    return Counts.of(
-        count_scored(engine, pipeline, ScoredColumns(label, list(predicted), list(cost_columns)))
+    scored = ScoredColumns(
+        label, list(predicted), list(cost_columns), None, next(iter(weight), None)
     )
+    return Counts.of(count_scored(engine, pipeline, scored))
 
 
 def has_key_in(engine: Engine, scores: exp.Select, key: Sequence[str]) -> Sql:

@@ -13,10 +13,8 @@ from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.points import add_log_odds, probabilities
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Engine, Traffic
-from pilz.darkwing.relation import Field, Relation
 from pilz.darkwing.splits.table import LabelledTable, Query
-from pilz.errors import DataError
-from pilz.evaluation.counts import DECISION_VIEW, Counts
+from pilz.evaluation.counts import DECISION_VIEW, SAVING_BUCKETS, SAVING_UNITS, Counts
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats
 from pilz.model.predictor import Predictor
@@ -24,7 +22,6 @@ from pilz.model.training.split import Role
 from pilz.settings.base import FRAME_URL
 from pilz.settings.source import Source
 
-MOST_SEGMENTS = 50
 _BUCKETS = 4000
 """For one unit of log-odds: finer than a point, so a bucket holds one binary probability."""
 _CLASS_BUCKETS = 500
@@ -39,7 +36,7 @@ class ScoredColumns:
     costs: Sequence[str] = ()
     segment: str | None = None
     weight: str | None = None
-    """How many rows of the table each stands for, if they are a sample."""
+    """How many rows each stands for, if they are weighted or a sample."""
 
 
 def count_in_engine(
@@ -55,11 +52,16 @@ def count_in_engine(
     pipeline, extras = query.pipeline, query.extras
     wanted = [query.assignment.has(role)] if role else []
     pipeline.keep("unseen", nodes.all_of([nodes.not_null(name(query.label)), *wanted]))
-    summed = add_log_odds(pipeline, query.scope, predictor, [query.label, *extras.values()])
+    carried = [query.label, *extras.values(), *filter(None, [query.weight])]
+    summed = add_log_odds(pipeline, query.scope, predictor, carried)
     predicted = [pipeline.alias("probability") for _ in summed]
     pipeline.extend("probabilities", list(map(named, probabilities(summed), predicted)))
     scored = ScoredColumns(
-        query.label, predicted, [extras[c] for c in costs], segment and extras[segment]
+        query.label,
+        predicted,
+        [extras[c] for c in costs],
+        segment and extras[segment],
+        query.weight,
     )
     return Counts.of(count_scored(table.engine, pipeline, scored))
 
@@ -126,7 +128,12 @@ def count_scored(engine: Engine, pipeline: Pipeline, scored: ScoredColumns) -> p
     probability_sum, cost = (
         apply(exp.Mul, weight.copy(), value) for value in (name(probability), cost)
     )
-    sums = [weight, probability_sum, cost, apply(exp.Mul, cost.copy(), cost.copy())]
+    sums = [
+        weight,
+        probability_sum,
+        cost,
+        *(apply(exp.Mul, v.copy(), v.copy()) for v in (cost, weight)),
+    ]
     totals = [nodes.count_rows(), *(cast(nodes.sum_of(value), "DOUBLE") for value in sums)]
     return engine.scan(
         pipeline.grouped([name(view), segment, cast(bucket, "BIGINT"), side], totals)
@@ -157,22 +164,11 @@ def _probability_bucket(probability: str, per_log_odds: int) -> Sql:
 def _saving_bucket(scored: ScoredColumns) -> Sql:
     """Steps of 0.1% in size, above 0 exactly where the saving is."""
     saving = expected_saving(scored.predicted[0], scored.costs)
-    size = _log(apply(exp.Mul, exp.Abs(this=saving.copy()), whole(10_000)), 1)
-    bucket = exp.Floor(this=apply(exp.Mul, size, whole(1000)))
+    size = _log(apply(exp.Mul, exp.Abs(this=saving.copy()), whole(SAVING_UNITS)), 1)
+    bucket = exp.Floor(this=apply(exp.Mul, size, whole(SAVING_BUCKETS)))
     positive = exp.Add(this=bucket.copy(), expression=whole(1))
     return case([(nodes.below(whole(0), saving), positive)], exp.Neg(this=bucket))
 
 
 def _predicted(predicted: Sequence[str]) -> Sql:
     return nodes.of_largest(predicted, [whole(index) for index in range(len(predicted))])
-
-
-def segment_value(engine: Engine, relation: Relation, by: Field) -> Sql:
-    """The column as text, unless it has too many values to measure each."""
-    values = Pipeline(relation.select).grouped([engine.dialect.exact_text(name(by.name))], [])
-    if len(engine.scan(values.limit(MOST_SEGMENTS + 1, copy=False))) > MOST_SEGMENTS:
-        raise DataError(
-            f"--by {by.name} has over {MOST_SEGMENTS} values, the limit. Group them in a `query`."
-        )
-
-    return engine.dialect.exact_text(name(by.name))

@@ -51,29 +51,33 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
     if settings.pool_rows is None:
         # Past about ten for each rare row, more common rows only cost time.
         first = min(first, max(150_000, 10 * rare))
-    return Budget(_rates(sizes, first - 3 * first**0.5), first, rows, refills)
+    rates = _rates(sizes, first - 3 * first**0.5)
+    if table.classes.stated_weight:  # whose pulls are 2 on average
+        rates = np.where(rates < 1, rates / 2, rates)
+    return Budget(rates, first, rows, refills)
 
 
 def _stratum_sizes(table: LabelledTable) -> Floats:
     split = table.split
     if split.time or split.group:  # not in proportion, so count them
-        return np.asarray(count_cells(table, [Region()])[0].sum(axis=-1))
+        return np.asarray(count_cells(table, [Region()])[0, 0].sum(axis=-1))
     shares = [1 - split.validation - split.holdout, split.validation, split.holdout]
     return np.outer([label.rows for label in table.classes.labels], shares)
 
 
 def count_cells(table: LabelledTable, cells: Sequence[Region]) -> Floats:
-    """The rows of each of these disjoint cells, by class, role and fold."""
+    """The rows, and then the weight, of each of these disjoint cells, by class, role and fold."""
     query = Query(table)
     cell = nodes.case((inside, nodes.whole(at)) for at, inside in enumerate(query.inside(cells)))
     query.pipeline.keep("labelled", query.labelled())
     folds = table.split.folds or 1
     fold = nodes.apply(exp.Mod, nodes.name(query.split_hash), nodes.whole(folds))
     keys = [cell, nodes.name(query.label), nodes.name(query.role), fold]
-    select = query.pipeline.grouped(keys, [nodes.count_rows()])
-    counts = np.zeros((len(cells), len(table.classes.labels), len(Role), folds))
-    for *place, rows in table.engine.scan(select).iter_rows():
-        counts[tuple(place)] = rows
+    select = query.pipeline.grouped(keys, totals := query.totals()[:2])
+    counts = np.zeros((2, len(cells), len(table.classes.labels), len(Role), folds))
+    for line in table.engine.scan(select).iter_rows():
+        rows, weight = line[-len(totals)], float(f"{line[-1]:.9g}")  # threads vary its last bits
+        counts[:, line[0], line[1], line[2], line[3]] = rows, weight
     return counts
 
 

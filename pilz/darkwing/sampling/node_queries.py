@@ -48,4 +48,5 @@ def _side(
         query.pipeline.finish(select.order_by(order, copy=False).limit(limit, copy=False))
     )
     stands_for = frame.to_series(-1).to_numpy() / max(len(frame), 1)
-    return replace(table.rows_of(frame), weight=stands_for.astype(np.float64))
+    rows = table.rows_of(frame)
+    return replace(rows, weight=rows.weight * stands_for.astype(np.float64))

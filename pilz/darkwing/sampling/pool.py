@@ -106,7 +106,7 @@ class Pool:
 
     def _expected(self, requests: Sequence[Fetched]) -> float:
         """About how many rows these would bring, counting those held already."""
-        return float((_rate_of(self.rows, requests) / self._rate).sum())
+        return float((self._rate_of(requests) / self._rate).sum())
 
     def _request(self, target: int, node: Region) -> Fetched:
         rows, first = self.rows, self.fetched[0].rates
@@ -115,10 +115,10 @@ class Pool:
         sides = [
             np.flatnonzero(inside & classes[rows.label]) for classes in (is_target, ~is_target)
         ]
-        rates = np.zeros_like(first)
+        rates, pulls = np.zeros_like(first), self._table.pulls(rows)
         for classes, side, opposite in ((is_target, *sides), (~is_target, *sides[::-1])):
             unseen = 1 / first[classes, Role.FIT].min()  # what one more row would have stood for
-            rate = self._wanted(side, opposite) / (rows.weight[side].sum() + unseen)
+            rate = self._wanted(side, opposite) / ((pulls[side] / self._rate[side]).sum() + unseen)
             # Validation and holdout rows too: the thin places are where their noise is.
             rates[classes] = min(rate, 1.0)
         return Fetched(node, rates)
@@ -174,22 +174,30 @@ class Pool:
 
     def wants_post_stratifying(self) -> bool:
         """Whether exact counts would be worth their scan."""
-        pays = self.rows.weight.sum() <= _COUNT_UP_TO or len(self.rows) < _COUNT_BELOW
+        pays = self.rows.sampling_weight.sum() <= _COUNT_UP_TO or len(self.rows) < _COUNT_BELOW
         return self._strata is None and bool(pays and (self._rate < 1).any())
 
     def post_stratify(self, cells: Sequence[Region]) -> None:
         """Count these cells exactly, and scale the weights to match."""
-        self._strata = cells, count_cells(self._table, cells)
+        self._strata = cells, count_cells(self._table, cells)[1]
         self._reweigh()
 
     def _reweigh(self) -> None:
         rows = self.rows
-        self._rate = _rate_of(rows, self.fetched)
-        weight = 1 / self._rate
-        self._refuse_change(weight)
+        self._rate = self._rate_of(self.fetched)
+        self._refuse_change(1 / self._rate)
+        weight = (1 if rows.row_weight is None else rows.row_weight) / self._rate
         if self._strata:
             weight = _post_stratified(rows, weight, *self._strata)
         self.rows = replace(rows, weight=weight)
+
+    def _rate_of(self, regions: Sequence[Fetched]) -> Floats:
+        """For each row, its chance to be drawn: the highest of any region that holds it."""
+        rows, rate = self.rows, np.zeros(len(self.rows))
+        for each in regions:
+            inside = each.region.holds(rows.values) if each.region.path else True
+            rate = np.maximum(rate, each.rates[rows.label, rows.role] * inside)
+        return np.minimum(rate * self._table.pulls(rows), 1)
 
     def _refuse_change(self, weight: Floats) -> None:
         """Not every engine shows all scans the same rows. A trickle of new ones does no harm."""
@@ -206,7 +214,8 @@ class Pool:
         slack = _TRICKLE * counted + 6 * np.sqrt(np.maximum(variance, counted * lowest))
         changed = np.abs(found - counted) > slack
         if self._strata:
-            changed |= np.abs(self._strata[1].sum(axis=(0, 2, 3)) - counted) > _TRICKLE * counted
+            totals = np.array(self._table.classes.totals)
+            changed |= np.abs(self._strata[1].sum(axis=(0, 2, 3)) - totals) > _TRICKLE * totals
         if changed.any():
             raise RunError(
                 f"The source changed between two scans: it no longer has the "
@@ -231,27 +240,18 @@ def sampled_values(table: LabelledTable, rates: Floats, values: Mapping[str, Sql
     return query.pipeline.finish(query.pipeline.select(columns, is_taken))
 
 
-def _rate_of(rows: Rows, regions: Sequence[Fetched]) -> Floats:
-    """For each row, the highest rate of any region that holds it."""
-    rate = np.zeros(len(rows))
-    for each in regions:
-        inside = each.region.holds(rows.values) if each.region.path else True
-        rate = np.maximum(rate, each.rates[rows.label, rows.role] * inside)
-    return rate
-
-
 def _bound(query: Query, rates: Floats) -> Sql:
     """The draw below which a row of each stratum is taken; NULL for a row of none."""
-    return case(
-        (
-            nodes.equal(name(query.label), whole(label)),
-            case(
-                (nodes.equal(name(query.role), whole(role)), whole(math.ceil(rate * DRAWS)))
-                for role, rate in enumerate(by_role)
-            ),
+    whens = []
+    for label, by_role in enumerate(rates.tolist()):
+        bound = case(
+            (nodes.equal(name(query.role), whole(role)), whole(math.ceil(rate * DRAWS)))
+            for role, rate in enumerate(by_role)
         )
-        for label, by_role in enumerate(rates.tolist())
-    )
+        if pull := query.pull(label):
+            bound = nodes.apply(exp.Mul, nodes.cast(bound, "DOUBLE"), pull)
+        whens.append((nodes.equal(name(query.label), whole(label)), bound))
+    return case(whens)
 
 
 def _post_stratified(rows: Rows, weight: Floats, cells: Sequence[Region], counts: Floats) -> Floats:
@@ -262,6 +262,8 @@ def _post_stratified(rows: Rows, weight: Floats, cells: Sequence[Region], counts
     held = np.bincount(place, weight, counts.size).reshape(counts.shape)
     # A cell of which the pool has no row leaves its count to the others of its stratum.
     reachable = np.where(held > 0, counts, 0).sum(axis=0)
-    exact = counts * counts.sum(axis=0) / np.maximum(reachable, 1)
-    scaled: Floats = weight * (np.maximum(exact, 1) / np.maximum(held, 1e-9)).ravel()[place]
+    exact = counts * counts.sum(axis=0) / np.maximum(reachable, 1e-300)
+    scaled: Floats = (
+        weight * (np.where(exact, exact, held) / np.maximum(held, 1e-300)).ravel()[place]
+    )
     return scaled

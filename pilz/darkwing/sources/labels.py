@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from sqlglot import exp
+
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, case, name, whole
@@ -12,6 +14,7 @@ from pilz.codegen.values import literal, read
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field, Relation
 from pilz.darkwing.sources.keys import key_checksum, null_key
+from pilz.darkwing.sources.weights import is_sound, or_one, unsound
 from pilz.errors import DataError, JobError, did_you_mean, listing
 from pilz.model.base import Level
 from pilz.model.columns import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, Column, Kind
@@ -35,6 +38,8 @@ class Label:
     name: str
     spellings: tuple[Level, ...]
     rows: int
+    weight: float = 0
+    """The sum of its rows' stated weights, or their number."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,9 @@ class LabelCounts:
     values: dict[Level, int]
     """The rows of each value, as the engine spells it."""
     key_checksum: int | None
+    weight: Sql | None
+    """The stated weight. A row whose weight is 0 counts as unlabelled."""
+    weights: dict[Level, float]
 
     def find(self, value: object, *, or_synonym: bool = True) -> Label | None:
         """The label with that spelling or, failing that, with its meaning."""
@@ -69,6 +77,36 @@ class Classes:
     column: Column
     labels: tuple[Label, ...]
     """For a binary target: the rest, then the positive value."""
+    stated_weight: Sql | None = None
+    factors: tuple[float, ...] = ()
+    """For each class, what its rows' weights are multiplied by to reach `target.base_rate`."""
+
+    def weight(self, dialect: Dialect) -> Sql | None:
+        """How many rows a row stands for; None if each stands for itself."""
+        stated = self.stated_weight.copy() if self.stated_weight else None
+        if not self.factors:
+            return stated
+        is_target = nodes.equal(self.index(dialect), whole(1))
+        factor = case(
+            [(is_target, dialect.double(self.factors[1]))], dialect.double(self.factors[0])
+        )
+        return nodes.apply(exp.Mul, stated, factor) if stated else factor
+
+    @property
+    def totals(self) -> list[float]:
+        """The weight of each class."""
+        factors = self.factors or [1.0] * len(self.labels)
+        return [label.weight * factor for label, factor in zip(self.labels, factors, strict=True)]
+
+    def at_base_rate(self, rate: float | None) -> "Classes":
+        """With the class that the table has too few of weighted up, as if it had been sampled."""
+        if rate is None:
+            return self
+        if len(self.labels) > 2:
+            raise JobError("target.base_rate needs two classes. Set target.positive, or remove it.")
+        other, target = (label.weight for label in self.labels)
+        ratio = float(f"{rate / (1 - rate) * other / target:.9g}")
+        return replace(self, factors=(1.0, ratio) if ratio > 1 else (1 / ratio, 1.0))
 
     def index(self, dialect: Dialect) -> Sql:
         """The number of a row's class; NULL if it has no label."""
@@ -76,13 +114,18 @@ class Classes:
         for index, label in enumerate(self.labels):
             listed = [literal(value, self.column.kind, dialect) for value in label.spellings]
             whens.append((nodes.among(read(self.column, dialect), listed), whole(index)))
-        return case(whens)
+        counts = nodes.below(whole(0), self.stated_weight.copy()) if self.stated_weight else None
+        return case([(counts, case(whens))]) if counts else case(whens)
 
 
 def count_labels(
-    engine: Engine, relation: Relation, column: str, key: Sequence[Field] = ()
+    engine: Engine,
+    relation: Relation,
+    column: str,
+    key: Sequence[Field] = (),
+    weight: Sql | None = None,
 ) -> LabelCounts:
-    """One scan, which also refuses a NULL key."""
+    """One scan, which also refuses a NULL key and an unsound weight."""
     field = relation.field(column, "target.column")
     if field.doubt or field.kind not in (Kind.NUMBER, Kind.CODE, Kind.TEXT, Kind.BOOLEAN):
         problem = field.doubt or f"is of type {field.type}. It must be a number, text or boolean"
@@ -90,7 +133,11 @@ def count_labels(
     target, pipeline = field.column(), Pipeline(relation.select)
     keyless = nodes.count_where(nodes.any_of(nodes.is_null(name(part.name)) for part in key))
     totals = [nodes.count_rows(), keyless, key_checksum(engine, key) if key else nodes.count_rows()]
-    select = pipeline.grouped([read(target, engine.dialect)], totals)
+    label = read(target, engine.dialect)
+    if weight:
+        label = case([(nodes.equal(weight.copy(), whole(0)), exp.Null())], label)
+        totals += [nodes.count_where(is_sound(weight)), nodes.sum_of(or_one(weight))]
+    select = pipeline.grouped([label], totals)
     found = engine.scan(select.limit(MOST_LABELS + 1, copy=False)).rows()
     if len(found) > MOST_LABELS:
         raise _too_many(target, f"over {MOST_LABELS:,}")
@@ -102,10 +149,15 @@ def count_labels(
             f"The target {field.name!r} holds an infinite value. Filter it with `where`."
         )
     names = class_names([_shown(value, target.kind) for value in values])
-    labels = _merged(target, values, dict(zip(values, names, strict=True)))
+    # Rounded, since the last bits of a sum depend on how threads share the rows.
+    weights = {row[0]: float(f"{row[5 if weight else 1]:.9g}") for row in found}
+    labels = _merged(target, values, weights, dict(zip(values, names, strict=True)))
+    spelt = {spelling for each in labels.values() for spelling in each.spellings}
+    if weight and (rows := sum(row[1] - row[4] for row in found if row[0] in spelt)):
+        raise unsound(rows)
     unlabelled = sum(row[1] for row in found) - sum(label.rows for label in labels.values())
     checksum = sum(row[3] for row in found) if key else None
-    return LabelCounts(target, labels, unlabelled, values, checksum)
+    return LabelCounts(target, labels, unlabelled, values, checksum, weight, weights)
 
 
 def class_names(spellings: Sequence[str]) -> list[str]:
@@ -124,13 +176,18 @@ def class_names(spellings: Sequence[str]) -> list[str]:
     return [truths.get(word, "") for word in folded]
 
 
-def _merged(column: Column, counts: dict[Level, int], names: dict[Level, str]) -> dict[str, Label]:
+def _merged(
+    column: Column, counts: dict[Level, int], weights: dict[Level, float], names: dict[Level, str]
+) -> dict[str, Label]:
     spellings: dict[str, Counter[Level]] = {}
     for value in sorted(counts):
         spellings.setdefault(names[value], Counter())[value] = counts[value]
     return {
         word: Label(
-            _shown(seen.most_common(1)[0][0], column.kind).strip(), tuple(seen), seen.total()
+            _shown(seen.most_common(1)[0][0], column.kind).strip(),
+            tuple(seen),
+            seen.total(),
+            sum(weights[value] for value in seen),
         )
         for word, seen in spellings.items()
         if word
@@ -181,7 +238,7 @@ def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
             f"The target {column.name!r} is {second.name!r} in only {second.rows} rows. "
             f"Training needs at least {FEWEST_CLASS_ROWS} each of two classes."
         )
-    return Classes(column, tuple(labels))
+    return Classes(column, tuple(labels), label_counts.weight).at_base_rate(target.base_rate)
 
 
 def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
@@ -191,7 +248,8 @@ def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
             value: _fold(_shown(value, label_counts.column.kind)) for value in label_counts.values
         }
         label_counts = replace(
-            label_counts, labels=_merged(label_counts.column, label_counts.values, names)
+            label_counts,
+            labels=_merged(label_counts.column, label_counts.values, label_counts.weights, names),
         )
     labels = list(label_counts.labels.values())
     found = [
@@ -202,21 +260,21 @@ def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
     if not labels:
         raise DataError(f"No row has a label in {label_counts.column.name!r}. Check the source.")
     if target.classes[0] == REST:
-        return Classes(label_counts.column, against_the_rest(found[1], labels))
+        return Classes(label_counts.column, against_the_rest(found[1], labels), label_counts.weight)
     if strange:
         raise DataError(
             f"{label_counts.column.name!r} holds {listing(strange)}, but the model knows only "
             f"{listing(target.classes)}. Correct those labels, or filter them with `where`."
         )
-    return Classes(label_counts.column, tuple(found))
+    return Classes(label_counts.column, tuple(found), label_counts.weight)
 
 
 def against_the_rest(positive: Label, labels: Iterable[Label]) -> tuple[Label, Label]:
     """Two classes: all other labels as one, and then the positive one."""
     rest = [label for label in labels if label is not positive]
     spellings = tuple(spelling for label in rest for spelling in label.spellings)
-    rows = sum(label.rows for label in rest)
-    return Label(rest[0].name if len(rest) == 1 else REST, spellings, rows), positive
+    sizes = sum(label.rows for label in rest), sum(label.weight for label in rest)
+    return Label(rest[0].name if len(rest) == 1 else REST, spellings, *sizes), positive
 
 
 def _positive(label_counts: LabelCounts, target: Target) -> Label:

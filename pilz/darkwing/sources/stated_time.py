@@ -10,7 +10,7 @@ from pilz.codegen.nodes import at_least, case, named, select_from
 from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.values import literal, read
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.relation import Relation, user_sql_of
+from pilz.darkwing.relation import Field, Relation, user_sql_of
 from pilz.errors import JobError
 from pilz.model.base import free_name
 from pilz.model.columns import Column, Kind, comparable
@@ -18,18 +18,37 @@ from pilz.model.derived.calendar import Moment
 from pilz.settings.source import Source
 
 
+def with_stated_column(
+    engine: Engine,
+    relation: Relation,
+    source: Source,
+    stated: str,
+    key: str,
+    alias: str,
+    *,
+    keeps_row_id: bool = False,
+) -> tuple[Relation, Field]:
+    """The column that the setting `key` names or, if it is SQL, one that is added as `alias`."""
+    if relation.find(stated) or re.fullmatch(r"\w+", stated):
+        return relation, relation.field(stated, key)
+    value = user_sql_of(source, engine.dialect).expression(stated, key)
+    added = named(value, free_name(alias, {field.name.lower() for field in relation.fields}))
+    # A table's hidden row ids cannot be seen from outside its own SELECT.
+    row_id = relation.row_id if keeps_row_id else ()
+    select = (
+        relation.select.select(added)
+        if row_id
+        else select_from(relation.select.subquery("pilz_rows"), [exp.Star(), added])
+    )
+    field = engine.describe(select)[-1]
+    return Relation(select, (*relation.fields, field), row_id), field
+
+
 def with_stated_time(
     engine: Engine, relation: Relation, source: Source, stated: str, key: str = "holdout.time"
 ) -> tuple[Relation, Column]:
     """The relation, with one more column if the time is SQL, and the time's column."""
-    if not (relation.find(stated) or re.fullmatch(r"\w+", stated)):
-        value = user_sql_of(source, engine.dialect).expression(stated, key)
-        stated = free_name("pilz_time", {field.name.lower() for field in relation.fields})
-        select = select_from(
-            relation.select.subquery("pilz_rows"), [exp.Star(), named(value, stated)]
-        )
-        relation = Relation(select, (*relation.fields, engine.describe(select)[-1]))
-    field = relation.field(stated, key)
+    relation, field = with_stated_column(engine, relation, source, stated, key, "pilz_time")
     column = field.column()
     if field.doubt or not (column.kind.is_time or column.kind is Kind.NUMBER):
         problem = field.doubt or f"holds {field.type}. It must hold dates, timestamps or numbers"

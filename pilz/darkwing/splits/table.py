@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.conditions import Scope
@@ -15,7 +16,7 @@ from pilz.darkwing.relation import Relation
 from pilz.darkwing.sources.labels import Classes
 from pilz.darkwing.splits.assignment import SplitAssignment
 from pilz.learn.sampler import Region, Rows
-from pilz.model.base import free_name
+from pilz.model.base import Floats, free_name
 from pilz.model.columns import Column, Kind, comparable
 from pilz.model.training.split import SplitSpec
 
@@ -45,8 +46,21 @@ class LabelledTable:
         """The same table, fetching these columns instead."""
         return replace(self, columns=tuple(columns))
 
+    @property
+    def weight_scales(self) -> list[float]:
+        """For each class, one over the mean weight of its rows."""
+        pairs = zip(self.classes.labels, self.classes.totals, strict=True)
+        return [label.rows / total if total else 0.0 for label, total in pairs]
+
+    def pulls(self, rows: Rows) -> Floats:
+        """The twin of `Query.pull`, for each row."""
+        if rows.row_weight is None or not self.classes.stated_weight:
+            return np.ones(len(rows))
+        pulls: Floats = 1 + rows.row_weight * np.array(self.weight_scales)[rows.label]
+        return pulls
+
     def rows_of(self, frame: pl.DataFrame) -> Rows:
-        """From `Query.row_columns`, each at weight 1."""
+        """From `Query.row_columns`, each at its stated weight."""
         series = frame.get_columns()
         label, role, split_hash = (each.cast(pl.Int64).to_numpy() for each in series[:3])
         values = {
@@ -54,8 +68,12 @@ class LabelledTable:
             for column, fetched in zip(self.columns, series[4:], strict=False)
         }
         more = (*self.extras, *(self.champion[1:] if self.champion else ()))
-        values |= dict(zip(more, series[4 + len(self.columns) :], strict=False))
-        return Rows(values, label, np.ones(len(frame)), role, split_hash)
+        rest = series[4 + len(self.columns) :]
+        values |= dict(zip(more, rest, strict=False))
+        if self.classes.weight(self.engine.dialect) is None:
+            return Rows(values, label, np.ones(len(frame)), role, split_hash)
+        stated = rest[len(more)].cast(pl.Float64).to_numpy()
+        return Rows(values, label, stated.copy(), role, split_hash, stated)
 
 
 class Query:
@@ -86,9 +104,32 @@ class Query:
             *(named(table.extras[extra].copy(), alias) for extra, alias in self.extras.items()),
             *(value for assignment in assignments for value in assignment.inputs(list(row_ids))),
         ]
+        self.weight = None
+        if weight := table.classes.weight(engine.dialect):
+            self.weight = pipeline.alias("weight")
+            inputs.append(named(weight, self.weight))
         pipeline.add("inputs", inputs)
         for assignment in assignments:
             assignment.add_to_pipeline(self.label)
+
+    def pull(self, label: int) -> Sql | None:
+        """How many times likelier than its stratum's rate a row of this class is to be drawn.
+
+        A heavy row stands for many, so it is drawn about as often as they would be. The twin
+        of `LabelledTable.pulls`.
+        """
+        if not (self.weight and self._table.classes.stated_weight):
+            return None
+        scale = self._table.engine.dialect.double(self._table.weight_scales[label])
+        return nodes.apply(exp.Add, nodes.whole(1), nodes.apply(exp.Mul, name(self.weight), scale))
+
+    def totals(self, inside: Sql | None = None) -> list[Sql]:
+        """Aggregates of the rows inside: their number, their weight and its sum of squares."""
+        weight = name(self.weight) if self.weight else nodes.whole(1)
+        terms = (nodes.whole(1), weight, nodes.apply(exp.Mul, weight.copy(), weight.copy()))
+        among = (nodes.case([(inside.copy(), t)], nodes.whole(0)) if inside else t for t in terms)
+        sums = [nodes.cast(nodes.sum_of(term), "DOUBLE") for term in among]
+        return sums if self.weight else sums[:1]
 
     def labelled(self) -> Sql:
         """True for the rows that have a label and a role."""
@@ -117,8 +158,9 @@ class Query:
             for assignment in self._champions
             for column in (assignment.role, assignment.split_hash)
         ]
+        last = (*self.extras.values(), *champion, *filter(None, [self.weight]))
         first = (self.label, self.role, self.split_hash, self.draw)
-        return [*map(name, first), *features, *map(name, (*self.extras.values(), *champion))]
+        return [*map(name, first), *features, *map(name, last)]
 
 
 def _as_fetched(column: Column) -> Column:

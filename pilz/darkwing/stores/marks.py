@@ -25,12 +25,17 @@ def marks(
     if entry.mode == "append":
         columns[AS_OF] = dialect.moment(str(entry.as_of), Kind.DATE)
     if entry.mode == "incremental":
-        rule = decision.model_dump(exclude={"batch_size"}, exclude_none=True) if decision else None
+        rule = (
+            decision.model_dump(exclude={"batch_size": True, "cost": {"unit"}}, exclude_none=True)
+            if decision
+            else None
+        )
         if rule and scoring.flagging and rule.keys() & {"min_precision", "min_recall"}:
             rule["threshold"] = scoring.flagging.threshold
         recipe = (model.id, rule, scoring.copied, scoring.reasons, scoring.contributions)
+        shown = [sorted(scoring.names.items())] if scoring.reasons and scoring.names else []
         values = [
-            dialect.exact_text(dialect.string(json.dumps(recipe))),
+            dialect.exact_text(dialect.string(json.dumps([*recipe, *shown]))),
             *(dialect.exact_text(name(column)) for column in scoring.copied),
             *(
                 read(c, dialect) if c.kind.is_text else engine.changing(relation.field(c.name, ""))

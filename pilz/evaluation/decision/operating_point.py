@@ -7,7 +7,7 @@ import numpy as np
 
 from pilz.evaluation.decision.thresholds import rule_of
 from pilz.evaluation.intervals import Estimate, amount, share
-from pilz.evaluation.ranking import Cut, Ranking
+from pilz.evaluation.ranking import Cut, Ranking, Side
 from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.base import Floats
 from pilz.settings.decision import Decision
@@ -34,6 +34,17 @@ class Outcome:
     cost: float | None
     saving_against_nobody: Estimate | None
     saving_against_everybody: Estimate | None
+
+    @property
+    def false_positive_rate(self) -> float | None:
+        """The share of the other rows that are flagged."""
+        others = self.false_positives + self.true_negatives
+        return self.false_positives / others if others else None
+
+    @property
+    def false_negative_rate(self) -> float | None:
+        """The share of the target rows that are missed."""
+        return 1 - self.recall.value if self.recall else None
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,7 @@ class OperatingPoint:
     batch: BatchOutcome | None
     cost_check: CostCheck | None
     cut: Cut
+    decision: Decision
 
 
 def operating_point(
@@ -111,11 +123,12 @@ def operating_point(
         capacity=decision.capacity,
         binding=binding,
         threshold=None if by_row else cut.score,
-        supported=bool(ranking.target.rows.sum() >= FEWEST_POSITIVES),
+        supported=bool(_effective(ranking.target) >= FEWEST_POSITIVES - 1e-6),
         outcome=outcome,
         batch=_batch(outcome, wanted, batch_rows, ranking.weight.sum()) if batch_rows else None,
         cost_check=_cost_check(ranking, by_rule) if decision.cost and not by_row else None,
         cut=cut,
+        decision=decision,
     )
 
 
@@ -208,3 +221,7 @@ def _cost_check(ranking: Ranking, by_costs: Cut) -> CostCheck:
     if extra.value <= 0:  # the same rows, or as good
         return CostCheck(by_costs.score, 0.0, False)
     return CostCheck(min(best.score, 1.0), extra.value, extra.value > _GAP_ERRORS * extra.error)
+
+
+def _effective(side: Side) -> float:
+    return float(side.weight.sum() ** 2 / max(side.squares.sum(), 1e-300))

@@ -56,18 +56,22 @@ def _meeting(
     hits, misses = np.cumsum(histogram.target), np.cumsum(histogram.other)
     if not hits[-1]:
         raise JobError("No validation row is a target row, so no threshold can be chosen.")
-    # What one sampled row of each kind stands for.
+    # What one independent row of each kind stands for.
     rows = np.cumsum(histogram.target_rows), np.cumsum(histogram.other_rows)
     hit, miss = (
-        np.where(n > 0, total / np.maximum(n, 1), total[-1] / max(n[-1], 1))
-        for total, n in zip((hits, misses), rows, strict=True)
+        np.where(
+            total > 0,
+            np.cumsum(squares) / np.maximum(total, 1e-300),
+            squares.sum() / max(total[-1], 1e-300),
+        )
+        for total, squares in zip((hits, misses), histogram.weight_squares, strict=True)
     )
     seen = hits / (hits + misses)
     precision = _at_least(
         seen, (hits + misses) / np.maximum((1 - seen) * hit + seen * miss, 1e-300)
     )
     precision /= precision + (1 - precision) * np.exp(_NINE_IN_TEN * swing)
-    recall = _at_least(hits / hits[-1], np.full(len(hits), float(rows[0][-1])))
+    recall = _at_least(hits / hits[-1], np.full(len(hits), histogram.effective_rows[0]))
     catches = recall >= (least_recall or 0)
     if not least_precision:  # with few target rows, only flagging every row is sure enough
         return histogram.lowest[int(np.argmax(catches))] if catches.any() else 0.0

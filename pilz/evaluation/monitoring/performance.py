@@ -97,7 +97,10 @@ def _rate(
     hits, others = float(flagged @ now.target.weight), float(flagged @ now.other.weight)
     slack = 1 + gap + 1 / math.sqrt(max(known_from, 1))
     # Two rows of grace: where under one is expected, Wilson's interval is too narrow.
-    fewest, most = (share(max(hits + by, 0), others, z=_BEYOND_CHANCE) for by in (-2, 2))
+    weights = now.target.row_weight(flagged), now.other.row_weight(flagged)
+    fewest, most = (
+        share(max(hits + by * weights[0], 0), others, weights, _BEYOND_CHANCE) for by in (-2, 2)
+    )
     off = (fewest and fewest.low > expected * slack) or (most and most.high < expected / slack)
     return Check(
         name, expected, hits / max(hits + others, 1e-300), bool(off and hits + others), "tune"
@@ -106,9 +109,7 @@ def _rate(
 
 def _auc_error(auc: float, histogram: ScoreHistogram) -> float:
     """The largest that it can be, for so few rows of the scarcer side."""
-    return math.sqrt(
-        max(auc * (1 - auc), 0.01) / min(sum(histogram.target_rows), sum(histogram.other_rows))
-    )
+    return math.sqrt(max(auc * (1 - auc), 0.01) / min(histogram.effective_rows))
 
 
 def _cost_a_row(ranking: Ranking, cut: Cut) -> tuple[float, float]:

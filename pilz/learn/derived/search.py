@@ -30,8 +30,7 @@ def derive_features(
     training = booster.fold.training(residuals.rows)
     taken = {each.name.lower() for each in (*columns, *booster.groupings, *booster.dates.on_trial)}
     seed = subseed(booster.seed, number, 7)
-    found = [
-        feature for find in finders for feature in find(booster, columns, training, taken, seed)
-    ]
+    free = [column for column in columns if not column.direction]  # no formula could keep to one
+    found = [feature for find in finders for feature in find(booster, free, training, taken, seed)]
     booster.use_features((*booster.groupings, *found))
     return bool(found)

@@ -10,6 +10,7 @@ from pilz.cores import kernel
 from pilz.learn.encoding.grouping import MISSING
 from pilz.learn.kernels import Codes, as_int
 from pilz.learn.tree.histogram import CODES, LEFT, NEUTRAL, RIGHT
+from pilz.learn.tree.monotone import pool_violators
 from pilz.learn.tree.node import Places
 from pilz.model.base import Floats, Ints
 
@@ -90,9 +91,13 @@ def refit_tree(
 @kernel
 def refit_trees(
     places: Places, starts: Ints, below: Ints, sizes: Floats, mass: Floats, weight: Floats,
-    anchor: Floats, pull: float, price: float, kept: Codes, values: Floats, error: Floats,
+    order: Ints, order_starts: Ints, anchor: Floats, pull: float, price: float, kept: Codes,
+    values: Floats, error: Floats,
 ) -> float:  # fmt: skip
-    """One pass over the trees, whose nodes begin at `starts`. Returns their bytes."""
+    """One pass over the trees, whose nodes begin at `starts`. Returns their bytes.
+
+    `order` has the `leaf_order` of each.
+    """
     total = 0.0
     for tree in range(len(places)):
         first, last = starts[tree], starts[tree + 1]
@@ -103,6 +108,8 @@ def refit_trees(
             sums[place] += old[place] * held + pull * anchor[3 * first + place]
         new = np.zeros(len(old))
         size = refit_tree(sums, mass[at], below[at], sizes[nodes], price, kept[nodes], new)
+        pairs = order[order_starts[tree] : order_starts[tree + 1]]
+        pool_violators(new, mass[at], below[at] == 0, pairs)
         _replace(old, new if size else np.zeros(len(old)), places[tree], error)
         total += size
     return total
@@ -139,12 +146,25 @@ def _segments(
 
 
 @kernel
+def _make_monotone(sums: Floats, mass: Floats, direction: int) -> None:
+    """The runs of a monotone sequence have monotone means, however it is cut."""
+    means, order = np.empty(len(sums)), np.empty((len(sums) - 1, 4), dtype=np.int64)
+    for code in range(len(sums)):
+        means[code] = direction * sums[code] / mass[code]
+    for at in range(len(order)):
+        order[at, 0], order[at, 1], order[at, 2], order[at, 3] = at, at + 1, at + 1, at + 2
+    pool_violators(means, mass, mass > 0, order)
+    for code in range(len(sums)):
+        sums[code] = direction * means[code] * mass[code]
+
+
+@kernel
 def refit_effects(
     codes: Places, traits: Ints, mass: Floats, level_sizes: Floats, case_sizes: Floats,
     effect_sizes: Floats, weight: Floats, anchor: Floats, pull: float,
     price: float, values: Floats, error: Floats,
 ) -> float:  # fmt: skip
-    """One pass over the features, whose traits are their last code and whether they are ordered."""
+    """One pass over the features. Traits: the last code, the order, direction and most runs."""
     total = 0.0
     for feature in range(len(codes)):
         unseen, held, case = traits[feature, 0], mass[feature], case_sizes[feature]
@@ -156,6 +176,8 @@ def refit_effects(
         order, means = np.arange(1, CODES), np.empty(CODES)
         if traits[feature, 1]:
             listed = unseen - 1
+            if traits[feature, 2]:
+                _make_monotone(sums[1:unseen], held[1:unseen], traits[feature, 2])
             if sums[MISSING] ** 2 / (held[MISSING]) > price * case:
                 new[MISSING], size = sums[MISSING] / (held[MISSING]), size + case
                 gain += sums[MISSING] * new[MISSING]
@@ -169,6 +191,11 @@ def refit_effects(
                     order[place], means[place], listed = code, mean, listed + 1
                     size += level_sizes[feature, code]
         found, runs = _segments(sums, held, order[:listed], price * case, new)
+        dearer = price * case
+        while runs > traits[feature, 3]:
+            dearer *= 1.25
+            found, runs = _segments(sums, held, order[:listed], dearer, new)
+            found += (dearer - price * case) * runs
         is_kept = gain + found > price * size
         _replace(values[feature], new if is_kept else np.zeros(CODES), codes[feature], error)
         total += (size + runs * case) * is_kept

@@ -18,6 +18,7 @@ from pilz.learn.kernels import Index
 from pilz.learn.schedule import LEAST_LOSS
 from pilz.learn.tree.binned_ensemble import BinnedEnsemble
 from pilz.learn.tree.histogram import CODES, LEFT, NEUTRAL, RIGHT
+from pilz.learn.tree.monotone import leaf_order
 from pilz.learn.tree.node import TreeNode
 from pilz.learn.tree.splitting import SplitTable
 from pilz.learn.weighted_draw import draw
@@ -26,6 +27,7 @@ from pilz.model.trees import POINTS_PER_LOG_ODDS
 
 SIZE_PRICE = 0.003
 """The share of the loss that the SQL must save to grow by its own size."""
+SCORECARD_BINS = 6
 _SMALL = 25_000
 """Bytes. Below this, the price rises no further."""
 _LEAST_GAIN, _LEAST_SHARE = 4e-4, 4e-7
@@ -59,6 +61,10 @@ class Student:
         self._side_sizes = np.array(sides, dtype=np.float64).reshape(-1, 2)
         self._starts = np.cumsum([0, *(len(tree.features) for tree in trees)])
         self._below = np.concatenate([self._starts[:0], *(tree.below for tree in trees)])
+        orders = [leaf_order(root, booster.groupings) for root in self._whole.trees]
+        every = np.concatenate([np.empty((0, 4), dtype=np.int64), *orders])
+        self._order = every, np.cumsum([0, *map(len, orders)])
+        self._most_runs = SCORECARD_BINS if booster.settings.scorecard else CODES
         self._places = np.empty((len(trees), len(rows)), dtype=np.uint16)
         self._route(None)
         self._lookups, routed = list[PricedKeys](), list(zip(trees, self._places, strict=True))
@@ -138,14 +144,17 @@ class Student:
             self._prune_keys(price)
         self._price, weight, sizes = price, self._weight, self._sizes
         self._centre()
-        traits = [(grouping.unseen, grouping.ordered) for grouping in self._whole.groupings]
+        traits = [
+            (g.unseen, g.ordered, g.direction, self._most_runs) for g in self._whole.groupings
+        ]
         self.size = backfit.refit_effects(
-            self._lines, np.array(traits, dtype=np.int64).reshape(-1, 2),
+            self._lines, np.array(traits, dtype=np.int64).reshape(-1, 4),
             self._code_mass + self._pull, sizes.levels, sizes.cases, sizes.effects, weight,
             self._anchors[0], self._pull, price, self._effects, self._error,
         ) + backfit.refit_trees(
             self._places, self._starts, self._below, self._side_sizes, self._mass, weight,
-            self._anchors[1], self._pull, price, self._kept, self._values, self._error,
+            *self._order, self._anchors[1], self._pull, price, self._kept, self._values,
+            self._error,
         )  # fmt: skip
         self.size += self._lookup_size()
         self._centre()
@@ -172,15 +181,18 @@ class Student:
         points = np.rint(self._values * POINTS_PER_LOG_ODDS).astype(np.int64).tolist()
         number, kept = {id(node): at for at, node in enumerate(self._nodes)}, self._kept.tolist()
 
-        def pruned(node: TreeNode) -> TreeNode:
-            at, branches = number[id(node)], node.table.branches
+        def pruned(node: TreeNode, branch: int) -> TreeNode | int:
+            if isinstance(child := node.children[branch], int):
+                return int(points[3 * number[id(node)] + branch])
+            # All leaves under a split that is not kept have one value.
+            return kept_of(child) if kept[number[id(child)]] else pruned(child, NEUTRAL)
+
+        def kept_of(node: TreeNode) -> TreeNode:
+            branches = node.table.branches
             for bit, side in ((backfit.KEEPS_LEFT, LEFT), (backfit.KEEPS_RIGHT, RIGHT)):
-                if not kept[at] & bit:
+                if not kept[number[id(node)]] & bit:
                     branches = np.where(branches == side, np.uint8(NEUTRAL), branches)
-            children = [
-                pruned(child) if isinstance(child, TreeNode) and kept[number[id(child)]] else value
-                for child, value in zip(node.children, points[3 * at : 3 * at + 3], strict=True)
-            ]
+            children = [pruned(node, branch) for branch in (LEFT, NEUTRAL, RIGHT)]
             return TreeNode(SplitTable(node.table.axes, branches), node.router, children)
 
         groupings = list(self._whole.groupings)
@@ -190,8 +202,9 @@ class Student:
             self._whole,
             groupings=tuple(groupings),
             start=round(self._start, 6),
-            effects=np.rint(self._effects * POINTS_PER_LOG_ODDS).astype(np.int64),
-            trees=tuple(pruned(root) for root in self._whole.trees if kept[number[id(root)]]),
+            # In two steps, or the last bits of two equal means could part them.
+            effects=np.rint((self._effects * POINTS_PER_LOG_ODDS).round(6)).astype(np.int64),
+            trees=tuple(kept_of(root) for root in self._whole.trees if kept[number[id(root)]]),
         )
 
 

@@ -48,7 +48,9 @@ def column_groupings(
                     last = few[name].filter(weights[fold] > 0).quantile(1 - _LAST_BIN, "higher")
                     cuts = tuple(cut for cut in cuts if cut <= (last or 0))
                 has_missing = _has_missing(rows.values[name], training)
-                groupings.append(Bins(name=name, cuts=cuts, has_missing=has_missing))
+                groupings.append(
+                    Bins(name=name, cuts=cuts, has_missing=has_missing, direction=column.direction)
+                )
                 continue
             present = np.flatnonzero(np.bincount(rows.ranked(name).codes, training))
             if len(column.levels) <= MOST_LEVELS and len(present) <= 2 * MOST_LEVELS:

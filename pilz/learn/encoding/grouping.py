@@ -29,6 +29,8 @@ class Bins:
     cuts: tuple[float, ...]
     has_missing: bool = False
     formula: Derived | None = None
+    direction: int = 0
+    """As `Column.direction`."""
 
     ordered = True
 
@@ -73,6 +75,7 @@ class Levels:
 
     ordered = False
     formula = derived = None
+    direction = 0
 
     @property
     def unseen(self) -> int:

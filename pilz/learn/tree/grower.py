@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from pilz.cores import in_parallel
 from pilz.learn.kernels import subseed
 from pilz.learn.objective import leaf_value
-from pilz.learn.tree.node import TreeNode
+from pilz.learn.tree.monotone import leaf_order, pool_violators
+from pilz.learn.tree.node import FlatTree, TreeNode
 from pilz.learn.tree.node_sample import NodeRows, node_sample
 from pilz.learn.tree.splitting import Splitter
 from pilz.model.trees import POINTS_PER_LOG_ODDS
@@ -89,7 +92,23 @@ def grow_tree(
             below += branches
         level = below
     tree.leaves += level
+    if tree.root and any(grouping.direction for grouping in splitter.groupings):
+        _put_in_order(tree.root, tree.leaves, splitter)
     return tree
+
+
+def _put_in_order(root: TreeNode, leaves: list[Place], splitter: Splitter) -> None:
+    """Pool the leaves that go against a feature's direction."""
+    nodes, flat = list(root.nodes()), FlatTree.of(root)
+    number = {id(node): at for at, node in enumerate(nodes)}
+    values, mass = flat.points.astype(np.float64), np.zeros(len(flat.points))
+    for leaf in leaves:
+        (parent, branch), (_, gradient, members) = leaf.trail[-1], leaf.rows
+        mass[3 * number[id(parent)] + branch] = sum(gradient[side].sum() for side in members)
+    mass += 1e-9 * mass.mean() + 1e-300  # later rows may reach a leaf that has none now
+    pool_violators(values, mass, flat.below == 0, leaf_order(root, splitter.groupings))
+    for place in np.flatnonzero(flat.below == 0).tolist():
+        nodes[place // 3].children[place % 3] = round(values[place])
 
 
 def _best_split(place: Place, splitter: Splitter, shape: TreeShape) -> TreeNode | None:

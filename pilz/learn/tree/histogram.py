@@ -83,10 +83,11 @@ def _order_by_rate(counts: Sums, order: Ints) -> None:
 
 
 @kernel
-def _best_cut(sums: Sums, gains: Sums, start: int, stop: int) -> tuple[int, float]:
+def _best_cut(sums: Sums, gains: Sums, start: int, stop: int, direction: int) -> tuple[int, float]:
     """The cut of positions `start` to `stop` that gains most, summed over the cells.
 
-    `sums` has two lines for each cell: the running sums of its gradient and of its hessian.
+    `sums` has two lines for each cell: the running sums of its gradient and of its hessian. A cell
+    gains nothing from a cut that goes against the `direction`.
     """
     low, high, prior, whole = np.uint64(start + 1), np.uint64(stop), np.float32(PRIOR), 0.0
     for cut in range(low, high):
@@ -94,11 +95,14 @@ def _best_cut(sums: Sums, gains: Sums, start: int, stop: int) -> tuple[int, floa
     for line in range(0, len(sums), 2):
         g_start, g_stop = sums[line, start], sums[line, stop]
         h_start, h_stop = sums[line + 1, start] - prior, sums[line + 1, stop] + prior
-        whole += (g_stop - g_start) ** 2 / (h_stop - h_start - prior)
+        uncut, sign = (g_stop - g_start) ** 2 / (h_stop - h_start - prior), np.float32(direction)
+        whole += uncut
         for cut in range(low, high):
             below, above = sums[line, cut] - g_start, g_stop - sums[line, cut]
-            hessian = sums[line + 1, cut]
-            gains[cut] += below * below / (hessian - h_start) + above * above / (h_stop - hessian)
+            lower = below / (sums[line + 1, cut] - h_start)
+            upper = above / (h_stop - sums[line + 1, cut])
+            is_allowed = (upper - lower) * sign >= 0
+            gains[cut] += below * lower + above * upper if is_allowed else np.float32(uncut)
     first, best = start, np.float32(whole * (1 + 1e-6) + 1e-6)
     for cut in range(low, high):
         if gains[cut] > best:
@@ -111,13 +115,13 @@ def _best_cut(sums: Sums, gains: Sums, start: int, stop: int) -> tuple[int, floa
 
 
 @kernel
-def _cut(sums: Sums, gains: Sums, size: int, price: float, ends: Ints) -> int:
+def _cut(sums: Sums, gains: Sums, size: int, price: float, direction: int, ends: Ints) -> int:
     """Add the best cut while it pays its price. Returns how many groups `ends` then bounds."""
     ends[0], ends[1] = 0, size
     for made in range(1, len(ends) - 1):
         best_cut, best_gain = 0, price * (len(sums) // 2) if made > 1 else 0.0
         for group in range(made):
-            cut, gain = _best_cut(sums, gains, ends[group], ends[group + 1])
+            cut, gain = _best_cut(sums, gains, ends[group], ends[group + 1], direction)
             if gain > best_gain:
                 best_cut, best_gain = cut, gain
         if not best_cut:
@@ -157,8 +161,8 @@ def judge(table: Floats, neutral_z: float, share: float, branches: Codes) -> flo
 
 @kernel
 def extend(
-    counts: Sums, starts: Ints, ordered: Ints, has_missing: Ints, n_cat: int, neutral_z: float,
-    cut_price: float,
+    counts: Sums, starts: Ints, ordered: Ints, has_missing: Ints, directions: Ints, n_cat: int,
+    neutral_z: float, cut_price: float,
 ) -> tuple[Floats, Ints, Codes, Codes]:  # fmt: skip
     """For each feature, add it to the table so far: form its groups, then judge the result.
 
@@ -192,7 +196,7 @@ def extend(
                 target, other = running[position, cell * PARTS], running[position, cell * PARTS + 1]
                 sums[2 * cell, position] = target - other
                 sums[2 * cell + 1, position] = target + other
-        made = _cut(sums, scratch, size, cut_price, ends)
+        made = _cut(sums, scratch, size, cut_price, directions[feature], ends)
         for group in range(made):
             for position in range(ends[group], ends[group + 1]):
                 at, code = np.uint64(position), np.uint64(order[np.uint64(position)] - start)

@@ -10,6 +10,7 @@ from pilz.cores import kernel
 from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.kernels import Codes, Index, as_int
 from pilz.learn.tree import histogram
+from pilz.learn.tree.monotone import in_order, ordered_branches
 from pilz.learn.tree.node_sample import NodeSample
 from pilz.learn.tree.pair_screen import interactions
 from pilz.model.base import Floats, Ints
@@ -22,7 +23,7 @@ JOINT_CUT_PRICE = 15.0
 _ROUGH_BINS = 24
 """The candidates for a further axis are compared on at most so many bins."""
 _NEARLY_AS_MUCH = 0.4
-_SIZE, _ORDERED, _MISSING = 0, 1, 2
+_SIZE, _ORDERED, _MISSING, _DIRECTION = 0, 1, 2, 3
 """The lines of a splitter's traits."""
 _FEATURE, _N_GROUPS, _GROUPS = 0, 1, 2
 """The columns of an axis, as the kernels hold it."""
@@ -51,8 +52,8 @@ class Splitter:
 
     def __init__(self, groupings: Sequence[Grouping], settings: Train) -> None:
         self.groupings, self.settings = tuple(groupings), settings
-        traits = [(g.unseen + 1, g.ordered, g.has_missing) for g in groupings]
-        self._traits = np.array(traits, dtype=np.int64).reshape(-1, 3).T.copy()
+        traits = [(g.unseen + 1, g.ordered, g.has_missing, g.direction) for g in groupings]
+        self._traits = np.array(traits, dtype=np.int64).reshape(-1, 4).T.copy()
 
     def _arguments(self, sample: NodeSample) -> "_Search":
         settings = self.settings
@@ -65,17 +66,23 @@ class Splitter:
 
     def best_stumps(self, sample: NodeSample, most: int) -> tuple[Ints, Codes, float]:
         """Those features that gain nearly the most alone, their codes' branches, and that most."""
-        return _best_stumps(self._arguments(sample), most)
+        features, branches, gain = _best_stumps(self._arguments(sample), most)
+        for feature, line in zip(features.tolist(), branches, strict=True):
+            if direction := (grouping := self.groupings[feature]).direction:
+                line[:] = in_order(line, [(0, np.arange(1, grouping.unseen)[::direction])])
+        return features, branches, gain
 
     def best_table(self, sample: NodeSample, n_dims: int) -> SplitTable | None:
         """The table over up to `n_dims` features that gains most, if any gains."""
         search, tries = self._arguments(sample), self.settings.calcs_per_dim
         gain, packed, branches = _best_table(search, n_dims, tries)
-        if gain <= 0 or branches.min() == branches.max():
+        if gain <= 0:
             return None
         groups, heads = packed[:, _GROUPS:].astype(np.uint8), packed[:, :_GROUPS].tolist()
         axes = tuple(Axis(head[0], each, head[1]) for head, each in zip(heads, groups, strict=True))
-        return SplitTable(axes, branches.reshape([axis.size for axis in axes]), gain)
+        table = SplitTable(axes, branches.reshape([axis.size for axis in axes]))
+        branches = ordered_branches(table, self.groupings)
+        return SplitTable(axes, branches, gain) if branches.min() < branches.max() else None
 
 
 _Search = tuple[Codes, Floats, Codes, Ints, int, float]
@@ -101,19 +108,21 @@ def _tried(
     """`histogram.extend` for these features, as one more axis beside those of `slots`."""
     block, weight, _, traits, n_cat, neutral_z = search
     shifts, starts = np.zeros_like(features), np.zeros(len(features) + 1, dtype=np.int64)
-    ordered, has_missing = np.empty_like(features), np.empty_like(features)
+    ordered, has_missing, directions = features.copy(), features.copy(), features.copy()
     for at in range(len(features)):
         ordered[at], has_missing[at] = (
             traits[_ORDERED, features[at]],
             traits[_MISSING, features[at]],
         )
-        bins = traits[_SIZE, features[at]] - 2
+        bins, directions[at] = traits[_SIZE, features[at]] - 2, traits[_DIRECTION, features[at]]
         while ordered[at] and bins > most_bins:
             shifts[at], bins = shifts[at] + 1, (bins + 1) // 2
         starts[at + 1] = starts[at] + bins + 2
     counts = np.zeros((starts[-1], width), dtype=np.float32)
     histogram.fill(block, weight, slots, features, shifts, starts, counts)
-    return histogram.extend(counts, starts, ordered, has_missing, n_cat, neutral_z, cut_price)
+    return histogram.extend(
+        counts, starts, ordered, has_missing, directions, n_cat, neutral_z, cut_price
+    )
 
 
 @kernel

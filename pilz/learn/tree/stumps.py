@@ -10,11 +10,13 @@ from pilz.cores import kernel
 from pilz.learn.kernels import Codes
 from pilz.learn.objective import leaf_value
 from pilz.learn.tree.histogram import CODES
-from pilz.model.base import Floats, Ints
+from pilz.learn.tree.monotone import pool_violators
+from pilz.model.base import Floats, Ints, Mask
 from pilz.model.trees import POINTS_PER_LOG_ODDS
 
 NOT_TRAINING = 2
 """Added to a row's side, 0 for target and 1 for non-target, if it does not train."""
+_LEFT_TO_RIGHT = np.array([[0, 1, 1, 2], [1, 2, 2, 3]])
 
 
 class Stumps(NamedTuple):
@@ -26,8 +28,8 @@ class Stumps(NamedTuple):
 
 @kernel
 def fit_stumps(
-    by_feature: Codes, features: Ints, branches: Codes, sides: Codes, weight: Floats,
-    against: Floats, gradient: Floats, prior: float, rate: float,
+    by_feature: Codes, features: Ints, branches: Codes, is_monotone: Mask, sides: Codes,
+    weight: Floats, against: Floats, gradient: Floats, prior: float, rate: float,
 ) -> Ints:  # fmt: skip
     """Give each stump in turn its points, and add them to every row. Returns them by code.
 
@@ -56,9 +58,14 @@ def fit_stumps(
                     sums[branch, side] += lanes[lane, branch, side]
                     sums[3, side] += lanes[lane, branch, side]
         parent = leaf_value(0.0, sums[3, 0], sums[3, 1], prior)
+        values, mass = np.empty(3), np.empty(3)
         for branch in range(3):
-            value = leaf_value(parent, sums[branch, 0], sums[branch, 1], prior)
-            moved = round(value * rate * POINTS_PER_LOG_ODDS)
+            values[branch] = leaf_value(parent, sums[branch, 0], sums[branch, 1], prior)
+            mass[branch] = sums[branch, 0] + sums[branch, 1] + 1e-9 * prior
+        if is_monotone[features[stump]]:
+            pool_violators(values, mass, mass > 0, _LEFT_TO_RIGHT.copy())
+        for branch in range(3):
+            moved = round(values[branch] * rate * POINTS_PER_LOG_ODDS)
             factor = math.exp(moved / POINTS_PER_LOG_ODDS)
             for code in range(CODES):
                 if taken[code] == branch:

@@ -51,7 +51,8 @@ class Arithmetic(DerivedFeature):
         return writer.apply(self.operator, bounded(self.left), bounded(self.right))
 
     def describe(self, predicate: Predicate, words: "Words") -> str:
-        return f"{self.left} {_WORDS[self.operator]} {self.right} is {words.values(predicate)}"
+        left, right = map(words.name, self.sources)
+        return f"{left} {_WORDS[self.operator]} {right} is {words.values(predicate)}"
 
 
 def operand(value: Floats) -> Floats:

@@ -80,6 +80,11 @@ class DerivedFeature(Frozen):
         """Whether a rule should rather do without it."""
         return False
 
+    @property
+    def lists_levels(self) -> bool:
+        """Whether its value is looked up by level, and is 0 for any level that is not listed."""
+        return False
+
     def compared(self) -> Iterator[tuple[str, Iterable[Level | None]]]:
         """Each source with values that it is compared with, so that their kind can be checked."""
         return ((source, [0.0]) for source in self.sources)

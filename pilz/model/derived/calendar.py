@@ -82,13 +82,14 @@ class Calendar(DerivedFeature):
         return writer.case([(writer.condition(((self.of.usable,),)), part)])
 
     def describe(self, predicate: Predicate, words: "Words") -> str:
+        date = words.name(self.of.column)
         if self.part not in _NAMES or isinstance(predicate, OneOf):
             noun = "day of the month" if self.part == "day" else self.part
-            return f"the {noun} of {self.of.column} is {words.values(predicate)}"
+            return f"the {noun} of {date} is {words.values(predicate)}"
         low, high = int(predicate.low or 1), int(predicate.high or 13)
         first, *rest = _NAMES[self.part][low - 1 : high - 1]
         span = f"{first} {'to' if rest[1:] else 'or'} {rest[-1]}" if rest else first
-        return f"the {self.part} of {self.of.column} is {span}" + " or missing" * predicate.missing
+        return f"the {self.part} of {date} is {span}" + " or missing" * predicate.missing
 
 
 class Elapsed(DerivedFeature):
@@ -111,4 +112,5 @@ class Elapsed(DerivedFeature):
         return writer.case([(usable, writer.apply("/", seconds, writer.number(_DAY)))])
 
     def describe(self, predicate: Predicate, words: "Words") -> str:
-        return f"days from {self.start.column} to {self.end.column} is {words.values(predicate)}"
+        start, end = map(words.name, self.sources)
+        return f"days from {start} to {end} is {words.values(predicate)}"

@@ -35,6 +35,10 @@ class Lookup(DerivedFeature):
     def is_hard_to_read(self) -> bool:
         return len(self.columns) > 1
 
+    @property
+    def lists_levels(self) -> bool:
+        return True
+
     def compared(self) -> Iterator[tuple[str, Iterable[Level | None]]]:
         keys = [key for listed in self.grades.values() for key in listed]
         if any(len(key) != len(self.columns) for key in keys):
@@ -80,19 +84,19 @@ class Lookup(DerivedFeature):
         # Unlisted levels have grade 0, so where that passes, name the ones that do not.
         grades = sorted((g for g in self.grades if passes(g) != passes(0)), key=lambda g: -abs(g))
         keys = [key for grade in grades for key in self.grades[grade]]
-        common = words.common_keys(self.columns, self.bands)
         shown = [
             " + ".join(
                 words.named(self._predicates(column, [level])[0])
                 for column, level in zip(self.columns, key, strict=True)
             )
             for key in keys
-            if key in common
+            if words.may_name(self.columns, self.bands, key)
         ]
         listed = (
             words.either(shown, len(keys) - len(shown), len(self.columns)) if keys else "anything"
         )
-        return f"{' + '.join(self.columns)} is {'not ' * (passes(0) and bool(keys))}{listed}"
+        subject = " + ".join(map(words.name, self.columns))
+        return f"{subject} is {'not ' * (passes(0) and bool(keys))}{listed}"
 
     def _predicates(self, column: str, keys: Sequence[Level | None]) -> list[Predicate]:
         """Those of which one holds where the column has one of these keys."""

@@ -25,10 +25,12 @@ class ScoreHistogram(Frozen):
     target_rows: tuple[int, ...]
     """Rows that were looked at, which is what an interval depends on."""
     other_rows: tuple[int, ...]
+    squares: tuple[tuple[float, ...], ...] = ()
+    """Of the target and the other rows' weights. Empty where a bucket's rows weigh the same."""
 
     @model_validator(mode="after")
     def _rectangular(self) -> Self:
-        if len({len(column) for _, column in self}) > 1:
+        if len({*(len(c) for name, c in self if name != "squares"), *map(len, self.squares)}) > 1:
             raise ValueError("its lists differ in length")
         return self
 
@@ -44,7 +46,10 @@ class ScoreHistogram(Frozen):
         def total(amount: Floats | NDArray[np.bool_]) -> Floats:
             return np.bincount(line, amount, len(negated)).astype(np.float64)
 
+        sides = (is_target, ~is_target)
+        is_uneven = any(side.any() and np.ptp(weight[side]) for side in sides)
         return cls(
+            squares=tuple(_short(total(weight**2 * side)) for side in sides if is_uneven),
             probability=_short(total(weight * probability) / total(weight)),
             lowest=_short(1 / (1 + np.exp(negated / BUCKETS_PER_LOG_ODDS))),
             target=_short(total(weight * is_target)),
@@ -52,6 +57,19 @@ class ScoreHistogram(Frozen):
             target_rows=tuple(total(is_target).astype(int).tolist()),
             other_rows=tuple(total(~is_target).astype(int).tolist()),
         )
+
+    @property
+    def weight_squares(self) -> tuple[Floats, ...]:
+        """For the target rows and for the others, each line's sum of squared weights."""
+        sides = (self.target, self.target_rows), (self.other, self.other_rows)
+        even = (np.square(weight) / np.maximum(rows, 1) for weight, rows in sides)
+        return tuple(map(np.array, self.squares or even))
+
+    @property
+    def effective_rows(self) -> list[float]:
+        """How many rows of equal weight the target rows are worth, and the others."""
+        pairs = zip((self.target, self.other), self.weight_squares, strict=True)
+        return [sum(weight) ** 2 / max(squares.sum(), 1e-300) for weight, squares in pairs]
 
     @property
     def base_rate(self) -> float:
@@ -70,6 +88,10 @@ class ScoreHistogram(Frozen):
             "lowest": moved(self.lowest),
             "target": tuple(weight * target for weight in self.target),
             "other": tuple(weight * other for weight in self.other),
+            "squares": tuple(
+                tuple(each * by**2 for each in squares)
+                for squares, by in zip(self.squares, (target, other), strict=False)
+            ),
         }
         return self.model_copy(update=changes)
 

@@ -28,4 +28,13 @@ def scoring_of(
         flagging=flagging,
         reasons=job.score.reasons,
         contributions=job.score.contributions,
+        names=display_names(job, model),
     )
+
+
+def display_names(job: Job, model: StoredModel) -> dict[str, str]:
+    """The job's names for the model's columns, which it may spell in any case."""
+    given = job.features.display_names
+    folded = {column.lower(): shown for column, shown in given.items()}
+    names = {c.name: given.get(c.name) or folded.get(c.name.lower()) for c in model.columns}
+    return {column: shown for column, shown in names.items() if shown}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
@@ -14,7 +14,7 @@ from pilz.errors import JobError
 from pilz.workflows.session.run import Run
 
 _WRITTEN = re.compile(
-    r"probability(_.*)?|score|predicted|flagged|expected_saving|rank|reason_\d+|baseline|"
+    r"probability(_.*)?|score|predicted|flagged|expected_saving|rank|reason_\d+(_value)?|baseline|"
     r"contribution_.*|model_id|scored_at|row_hash|as_of",
     re.DOTALL,
 )
@@ -63,4 +63,6 @@ def _refuse_rewriting_the_past(run: Run, store: Store, batch: date | None) -> No
 def added_columns(stored: Sequence[str], written: Sequence[str]) -> list[str]:
     """The output's columns that someone else added. A key and kept columns come first."""
     after_copies = dropwhile(lambda column: not _WRITTEN.fullmatch(column), stored)
-    return [c for c in after_copies if c not in written and not _WRITTEN.fullmatch(c)]
+    # A scorecard's `points` come right after `score`. Anywhere else, they are a user's.
+    ours = {*written, *(["points"] if ("score", "points") in pairwise(stored) else [])}
+    return [c for c in after_copies if c not in ours and not _WRITTEN.fullmatch(c)]

@@ -1,13 +1,15 @@
 """Which of a source's columns may be features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pilz.darkwing.relation import Field, Relation
-from pilz.errors import DataError, JobError
+from pilz.errors import DataError, JobError, did_you_mean
 from pilz.model.columns import Column, Kind
 from pilz.settings.job import Job
 
 MOST_FEATURES = 1500
+_WEIGHS = "source.weight reads it; to learn from it, name it in features.include"
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,13 @@ class Candidates:
     left_out: dict[str, str]
 
 
-def candidates(relation: Relation, job: Job, time: Column | None) -> Candidates:
-    """Apply the job's `features` section to the source's columns. `time` is the stated one."""
+def candidates(
+    relation: Relation, job: Job, time: Column | None, weighing: Sequence[str] = ()
+) -> Candidates:
+    """Apply the job's `features` section to the source's columns.
+
+    `time` is the stated one, and `weighing` are the columns that `source.weight` reads.
+    """
 
     def named(names: tuple[str | None, ...], key: str) -> set[str]:
         return {relation.field(name, key).name for name in names if name is not None}
@@ -31,6 +38,8 @@ def candidates(relation: Relation, job: Job, time: Column | None) -> Candidates:
         "the key": named(job.source.key, "source.key"),
         "holdout.group": named((job.holdout.group,), "holdout.group"),
     }
+    if relation.find(job.source.weight or ""):
+        never["source.weight"] = set(weighing)
     included = named(features.include, "features.include")
     for what, names in never.items():
         if clash := included & names:
@@ -43,6 +52,7 @@ def candidates(relation: Relation, job: Job, time: Column | None) -> Candidates:
         f for f in relation.fields if (f.name in included if included else f.name not in skipped)
     ]
     left_out = {f.name: f"its type, {f.type}, cannot be a feature" for f in fields if not f.kind}
+    left_out |= {f.name: _WEIGHS for f in fields if f.name in weighing and not included}
     usable = [field for field in fields if field.name not in left_out]
     if not (usable or features.related):
         raise no_features(left_out)
@@ -82,3 +92,20 @@ def feature_column(field: Field, *, as_category: bool) -> Column:
         )
     categorical = as_category or column.kind in (Kind.TEXT, Kind.BOOLEAN)
     return column.model_copy(update={"categorical": categorical})
+
+
+def constrained(columns: Sequence[Column], known: Sequence[Column], job: Job) -> list[Column]:
+    """The columns, with the job's directions. `known` are all that the job may name."""
+    by_name = {c.name.lower(): c for c in known} | {c.name: c for c in known}
+    directions: dict[str, int] = {}
+    for name, direction in job.features.monotone.items():
+        if not (column := by_name.get(name) or by_name.get(name.lower())):
+            hint = did_you_mean(name, [each.name for each in known], "features")
+            raise JobError(f"features.monotone names {name!r}, which is no feature. {hint}")
+        if column.categorical:
+            raise JobError(
+                f"features.monotone names {column.name!r}, which is a category, so its values "
+                "have no order. Make a number of it in a `query`, or remove the constraint."
+            )
+        directions[column.name] = 1 if direction == "increasing" else -1
+    return [c.model_copy(update={"direction": directions.get(c.name, 0)}) for c in columns]

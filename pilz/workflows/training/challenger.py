@@ -1,4 +1,4 @@
-"""`train --if-better`: set the new model against the current one."""
+"""Set two models against each other, for `train --if-better` and for `compare`."""
 
 from dataclasses import replace
 
@@ -9,27 +9,59 @@ from pilz.darkwing.related.tables import with_related
 from pilz.darkwing.sampling.pool import sample_of
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, listing
-from pilz.evaluation.comparison import Comparison, compare
+from pilz.evaluation.comparison import Comparison, compared
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.timeline import SEEN_BY_ALL
 from pilz.settings.job import Job
+from pilz.settings.source import Source
+from pilz.workflows.training.tuning import cross_calibrated, was_tuned_on
 
 _FEWEST_ROWS = 20
 """Of the second-largest class."""
 
 
+class IncomparableError(DataError):
+    """Two models cannot be measured on the same rows."""
+
+
 def challenge(current: StoredModel, new: StoredModel, table: LabelledTable, job: Job) -> Comparison:
     """Compare them on those of the new model's training rows that neither saw."""
-    if not current.target.is_like(new.target):
-        raise _cannot("They predict different things.")
     relation = with_related(table.engine, table.relation, new.related, job, job.source)
+    try:
+        found = side_by_side(current, new, replace(table, relation=relation), job, job.source)
+    except IncomparableError as error:
+        raise DataError(
+            f"--if-better cannot compare the two models. {error} The current model stays; to "
+            "replace it, train without --if-better."
+        ) from None
+    now, then = new.training.split, current.training.split.timeline
+    is_fresher = now.timeline.final > then.final if now.timeline and then else bool(now.forward)
+    return found.judged(is_fresher=is_fresher)
+
+
+def side_by_side(
+    current: StoredModel,
+    new: StoredModel,
+    table: LabelledTable,
+    job: Job,
+    source: Source,
+    *,
+    as_tuned: bool = False,
+) -> Comparison:
+    """`table` has the new model's classes and columns and, if it can, its split.
+
+    Unless `as_tuned`, the new one has just been trained on it, and both count as before any tuning.
+    """
+    if not current.target.is_like(new.target):
+        raise IncomparableError("They predict different things.")
+    relation, is_training = table.relation, source == job.source
     titles = {related.title for related in job.features.related}
     still_there = {f.name for t in current.related.tables if t.name in titles for f in t.features}
     others = current.related.only(still_there - set(new.related.names))
-    relation = with_related(table.engine, relation, others, job, job.source)
+    relation = with_related(table.engine, relation, others, job, source)
     columns = {column.name: column for column in table.columns if relation.find(column.name)}
     table = replace(table, relation=relation, columns=tuple(columns.values()))
     changed = [
@@ -39,7 +71,9 @@ def challenge(current: StoredModel, new: StoredModel, table: LabelledTable, job:
         or columns.get(column.name, column).kind != column.kind
     ]
     if changed:
-        raise _cannot(f"The current one reads {listing(changed)}, now absent or of another type.")
+        raise IncomparableError(
+            f"{current.id} reads {listing(changed)}, now absent or of another type."
+        )
     table = with_columns(table, current.inputs)
     champion = with_split(table, current)
     role, split_hash = (champion or table).free_names("role", "split_hash")
@@ -49,26 +83,34 @@ def challenge(current: StoredModel, new: StoredModel, table: LabelledTable, job:
     if champion:
         split = rows.values[role].fill_null(SEEN_BY_ALL).to_numpy()
         as_champion = replace(rows, role=split, split_hash=rows.values[split_hash].to_numpy())
-    theirs = out_of_sample(current, as_champion, champion is not None, is_training=True).held_out_by
-    ours = rows.held_out_by(new.training.split)
+    theirs = out_of_sample(
+        current, as_champion, champion is not None, is_training=is_training
+    ).held_out_by
+    ours = (
+        rows.held_out_by(new.training.split)
+        if not as_tuned
+        else out_of_sample(
+            new, rows, table.split is new.training.split, is_training=is_training
+        ).held_out_by
+    )
     shared = (theirs != SEEN_BY_ALL) & (ours != SEEN_BY_ALL)
-    if new.training.split.forward:
-        fair = shared & (_knows_until(new, ours) >= _knows_until(current, theirs))
+    if new.training.split.forward or (as_tuned and current.training.split.forward):
+        is_alike = np.equal if as_tuned else np.greater_equal
+        fair = shared & is_alike(_knows_until(new, ours), _knows_until(current, theirs))
+        fair |= shared & (ours == 0) & (theirs == 0) & as_tuned
         shared = fair if _are_enough(rows.label[fair]) else shared
     rows = rows.where(shared)
     if not _are_enough(rows.label):
-        raise _cannot(
+        raise IncomparableError(
             "Too few rows are known to be held out by both; keep train.seed, source.key and "
             "`holdout` the same."
         )
     as_current = np.array([current.target.classes.index(name) for name in new.target.classes])
     predicted = (
-        _probabilities(current, rows, theirs[shared], as_current[rows.label]),
-        _probabilities(new, rows, ours[shared], rows.label),
+        _probabilities(current, rows, theirs[shared], as_tuned, is_training)[:, as_current],
+        _probabilities(new, rows, ours[shared], as_tuned, is_training),
     )
-    now, then = new.training.split.forward, current.training.split.timeline
-    is_fresher = bool(now and (then is None or now.final > then.final))
-    return compare((current.id, new.id), predicted, rows.weight, is_fresher=is_fresher)
+    return compared((current.id, new.id), predicted, rows.label, rows.weight, rows.split_hash)
 
 
 def _are_enough(label: Ints) -> bool:
@@ -83,16 +125,13 @@ def _knows_until(model: StoredModel, held_out_by: Ints) -> Floats:
     return ends
 
 
-def _probabilities(model: StoredModel, rows: Rows, held_out_by: Ints, label: Ints) -> Floats:
+def _probabilities(
+    model: StoredModel, rows: Rows, held_out_by: Ints, as_tuned: bool, is_training: bool
+) -> Floats:
     log_odds = model.log_odds_by_fold(rows.values, held_out_by)
-    # Tuning suits other rows than these, or has seen them.
-    every = probabilities(model.tuning.undo.apply(log_odds) if model.tuning else log_odds)
-    predicted: Floats = every[np.arange(len(every)), label]
-    return predicted
-
-
-def _cannot(reason: str) -> DataError:
-    return DataError(
-        f"--if-better cannot compare the two models. {reason} The current model stays; to "
-        "replace it, train without --if-better."
-    )
+    if not model.tuning:
+        return probabilities(log_odds)
+    if not as_tuned or (is_training and model.tuning.stated_rate):  # which suits other rows
+        return probabilities(model.tuning.undo.apply(log_odds))
+    is_tuned_on = was_tuned_on(model, rows)
+    return probabilities(cross_calibrated(model, rows, log_odds) if is_tuned_on else log_odds)

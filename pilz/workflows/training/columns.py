@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pilz.inspection.importance import centre
+from pilz.errors import JobError
+from pilz.inspection.explaining.importance import centre
 from pilz.inspection.leaks import likely_leaks
 from pilz.inspection.screening import Reason, Screened, screen
 from pilz.inspection.time_column import positions_in_time
@@ -16,7 +17,7 @@ from pilz.model.columns import Column
 from pilz.model.related import RelatedTables
 from pilz.model.training.split import SplitSpec
 from pilz.settings.job import Job
-from pilz.workflows.training.candidates import no_features
+from pilz.workflows.training.candidates import constrained, no_features
 from pilz.workflows.training.sample import TrainingSource
 
 MOST_RELATED = 40
@@ -73,6 +74,14 @@ def screened_columns(
         usable = _earning_their_place(source, split, rows, usable, more.usable)
     if not (usable or (job.features.related and not related)):  # `init` has no candidates yet
         raise no_features(left_out)
+    if related or not job.features.related:
+        usable = constrained(usable, columns, job)
+        if timeline and any(c.direction and c.name == timeline.time.name for c in usable):
+            raise JobError(
+                f"features.monotone names {timeline.time.name!r}, the rows' time. Remove it."
+            )
+        for name in job.features.display_names.keys() - related:
+            source.relation.field(name, "features.display_names")
     return Screened(usable, left_out, leaks)
 
 

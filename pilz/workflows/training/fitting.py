@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from pilz.inspection.importance import centre
+from pilz.inspection.explaining.importance import centre
 from pilz.inspection.profile import profile_of
 from pilz.inspection.provenance import sketch_of
 from pilz.inspection.screening import Screened
@@ -18,10 +19,12 @@ from pilz.model.columns import Column
 from pilz.model.model import StoredModel, TrainedTarget, Training
 from pilz.model.predictor import probabilities
 from pilz.model.related import RelatedTables
+from pilz.model.training.record import Record
 from pilz.model.training.size_cut import SizeCut
-from pilz.model.training.split import SplitSpec
+from pilz.model.training.split import Role, SplitSpec
 from pilz.model.training.timeline import Timeline
-from pilz.settings.train import Train
+from pilz.settings.job import Job
+from pilz.version import __version__
 from pilz.workflows.training.figures import training_figures
 from pilz.workflows.training.sample import TrainingSource
 from pilz.workflows.training.sql_budget import within_budget
@@ -41,11 +44,11 @@ def fit_model(
     split: SplitSpec,
     sampler: Sampler,
     screened: Screened,
-    settings: Train,
+    job: Job,
     progress: Callable[[str], object],
 ) -> StoredModel:
     """Learn from the screened columns, and measure on the rows that the split sets aside."""
-    labels = source.classes.labels
+    labels, settings = source.classes.labels, job.train
 
     def on_tree(target: int, trees: int) -> None:
         of_class = f" for {labels[target].name}" if len(labels) > 2 else ""
@@ -55,7 +58,7 @@ def fit_model(
     learner = Learner(sampler, split, settings)
     learner.grow(screened.usable, dates, len(labels), on_tree)
     progress("Measuring")
-    finished = partial(_measured, source, split, sampler.rows, screened)
+    finished = partial(_measured, job, source, split, sampler.rows, screened)
     return within_budget(learner, settings.sql_budget(len(labels)), len(screened.usable), finished)
 
 
@@ -65,7 +68,10 @@ def _entity(source: TrainingSource, split: SplitSpec) -> tuple[Column, ...]:
 
 def _dates(columns: Sequence[Column], timeline: Timeline | None, rows: Rows) -> DateFeatures:
     time = timeline.time.name if timeline else None
-    dates = sorted((c for c in columns if c.kind.is_time), key=lambda c: c.name != time)
+    # A weekday, or the days between two dates, would not keep to a date's direction.
+    dates = sorted(
+        (c for c in columns if c.kind.is_time and not c.direction), key=lambda c: c.name != time
+    )
     events = [column for column in dates if column.name == time or not is_birth_date(column, rows)]
     moving = {c.name for c in dates if timeline and moves_with(c, timeline.of(rows.values), rows)}
     taken = {column.name.lower() for column in columns}
@@ -79,6 +85,7 @@ def _dates(columns: Sequence[Column], timeline: Timeline | None, rows: Rows) -> 
 
 
 def _measured(
+    job: Job,
     source: TrainingSource,
     split: SplitSpec,
     rows: Rows,
@@ -101,8 +108,8 @@ def _measured(
         if c.name in {e.name for e in _entity(source, split)}
     ]
     figures = training_figures(split, rows, fitted)
-    split, counts = figures.split, _class_rows(source, split, rows)
-    rates = np.maximum(counts, 0.5) / sum(counts)
+    split, (counts, weights) = figures.split, _class_sizes(source, split, rows)
+    rates = np.maximum(weights, 0.5 * sum(weights) / sum(counts)) / sum(weights)
     if split.forward:  # the rate to expect is the recent one
         recent, later = (
             figures.tested.thinned(20_000),
@@ -132,6 +139,8 @@ def _measured(
         entities=figures.entities,
         half_life=fitted.half_life,
         size_cut=size_cut,
+        class_factors=source.classes.factors,
+        record=_record(job, split, rows, sum(counts)),
         sketch=sketch_of(predictor, inputs, entity, rows, rows.held_out_by(split)),
     )
     names = tuple(label.name for label in labels)
@@ -152,13 +161,39 @@ def _measured(
         training=training,
         folds=folds,
         related=related,
+        scale=job.train.scale,
     )
 
 
-def _class_rows(source: TrainingSource, split: SplitSpec, rows: Rows) -> tuple[int, ...]:
-    """The rows with a final label. Where that is not all of them, the sample estimates it."""
-    counts, timeline = [label.rows for label in source.classes.labels], split.timeline
-    if timeline and (timeline.final < timeline.latest):
-        weight = rows.weight * split.is_final(rows.values, len(rows))
-        counts = np.bincount(rows.label, weight, len(counts)).round().astype(int).tolist()
-    return tuple(counts)
+def _class_sizes(
+    source: TrainingSource, split: SplitSpec, rows: Rows
+) -> tuple[tuple[int, ...], list[float]]:
+    """The rows with a final label, and their weight. If some have none, these are estimates."""
+    classes, timeline = source.classes, split.timeline
+    if not (timeline and timeline.final < timeline.latest):
+        return tuple(label.rows for label in classes.labels), classes.totals
+    counts, weights = (
+        np.bincount(rows.label, each * split.is_final(rows.values, len(rows)), len(classes.labels))
+        for each in (rows.sampling_weight, rows.weight)
+    )
+    return tuple(counts.round().astype(int).tolist()), weights.tolist()
+
+
+def _record(job: Job, split: SplitSpec, rows: Rows, labelled: int) -> Record:
+    wanted: Any = {
+        "source": {"weight"},
+        "target": {"delay", "base_rate"},
+        "features": {"monotone", "cutoff"},
+        "train": True,
+        "holdout": True,
+    }
+    changed = job.model_dump(mode="json", include=wanted, exclude_defaults=True)
+    weight = rows.sampling_weight * split.is_final(rows.values, len(rows))
+    shares = np.bincount(rows.role, weight, len(Role)) / weight.sum()
+    _, validation, holdout = np.rint(shares * labelled).astype(int).tolist()
+    return Record(
+        version=__version__,
+        settings={f"{part}.{key}": v for part, keys in changed.items() for key, v in keys.items()},
+        role_rows=(labelled - validation - holdout, validation, holdout),
+        is_estimate=not rows.is_whole and bool(validation or holdout),
+    )

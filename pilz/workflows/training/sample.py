@@ -13,6 +13,7 @@ from pilz.darkwing.sampling.pool import Pool
 from pilz.darkwing.sources.keys import check_key, refuse_repeats
 from pilz.darkwing.sources.labels import Classes, LabelCounts, classes_to_learn, count_labels
 from pilz.darkwing.sources.stated_time import time_span, with_stated_time
+from pilz.darkwing.sources.weights import columns_in, stated_weight
 from pilz.darkwing.splits.plan import common_digests, plan_split
 from pilz.darkwing.splits.table import Extras, LabelledTable
 from pilz.errors import DataError, JobError
@@ -82,7 +83,8 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
         relation = replace(relation, row_id=())
     engine.expect_streaming(relation)
     key = [readable(relation.field(name, "source.key")) for name in job.source.key]
-    counts = count_labels(engine, relation, target.column, key)
+    weight = stated_weight(engine, relation, job.source, "source")
+    counts = count_labels(engine, relation, target.column, key, weight)
     is_open = target.positive is None and len(counts.labels) == 2 and not counts.find(True)
     if rarer_is_positive and is_open:
         rarer = min(counts.labels.values(), key=lambda label: (label.rows, label.name))
@@ -95,7 +97,10 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
     elif job.holdout.time is None and (period := period_number(columns)):
         timed, time = with_stated_time(engine, relation, job.source, period.name)
     columns = tuple(time if time and time.name == part.name else part for part in columns)
-    offered = candidates(relation, job, time)
+    offered = candidates(relation, job, time, columns_in(job.source.weight, engine, relation))
+    if len(classes.labels) > 2 and (job.features.monotone or job.train.scorecard):
+        key_name = "features.monotone" if job.features.monotone else "train.scorecard"
+        raise JobError(f"{key_name} needs two classes. Set target.positive, or remove it.")
     return TrainingSource(
         engine, timed, counts, classes, offered, columns, time, timed is not relation
     )

@@ -133,10 +133,11 @@ def _moved(
     return StoredModel(
         target=model.target.model_copy(update={"base_rates": base_rates}),
         columns=model.columns,
-        predictor=model.predictor.rescaled(step),
+        predictor=model.predictor.rescaled(step).on_scale(model.scale),
         training=model.training.model_copy(update=changes),
         folds=tuple(fold.rescaled(of_folds or step) for fold in model.folds),
         related=model.related,
+        scale=model.scale,
         tuning=tuning,
     )
 

@@ -1,25 +1,23 @@
 """Which pairs of columns a model uses together, and the target rate over each pair."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
-import polars as pl
 
 from pilz.evaluation.explanation import Pair, PairCell, PairTable
-from pilz.learn.encoding.cuts import quantile_cuts
+from pilz.inspection.explaining.column_groups import groups_of
 from pilz.learn.encoding.grouping import equal_weights
 from pilz.learn.sampler import Rows
-from pilz.model.base import Floats, Mask
+from pilz.model.base import Mask
 from pilz.model.columns import Column
-from pilz.model.conditions import OneOf, Predicate, Range
 from pilz.model.contributions import movement
 from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.predictor import Predictor
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
 
-_RANGES, _LEVELS = 6, 12
+_RANGES = 6
+_THIN_ROWS, _THIN_HITS = 100, 5
 
 
 def pair_shares(predictor: Predictor, rows: Rows, count: int) -> list[Pair]:
@@ -36,6 +34,19 @@ def pair_shares(predictor: Predictor, rows: Rows, count: int) -> list[Pair]:
     ]
 
 
+def class_of_pair(predictor: Predictor, rows: Rows, count: int) -> list[tuple[int, Pair]]:
+    """Pairs for tables, each with the place of its ensemble. The ensembles take turns."""
+    by_class = [pair_shares(Predictor(ensembles=(e,)), rows, count) for e in predictor.ensembles]
+    found = sorted(
+        ((at, pair) for at, pairs in enumerate(by_class) for pair in pairs),
+        key=lambda each: (by_class[each[0]].index(each[1]), -each[1].share),
+    )
+    first: dict[tuple[str, str], tuple[int, Pair]] = {}
+    for at, pair in found:
+        first.setdefault(pair.columns, (at, pair))
+    return list(first.values())[:count]
+
+
 def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: str) -> PairTable:
     """The target's rate over two columns, without the cells that few rows fill."""
     arrays, words = FeatureArrays(rows.values), Words(pair, (), rows.values)
@@ -43,7 +54,7 @@ def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: st
     first, second = (
         {
             words.values(predicate): predicate.holds(arrays)
-            for predicate in _groups(column, rows.values[column.name], weight)
+            for predicate in groups_of(column, rows.values[column.name], weight, _RANGES)
         }
         for column in pair
     )
@@ -52,28 +63,8 @@ def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: st
         for down, within in second.items():
             if np.count_nonzero(both := inside & within) >= FEWEST_ROWS_SHOWN:
                 size = float(rows.weight @ both)
-                cells.append(
-                    PairCell(across, down, size, float(rows.weight @ (both & is_target)) / size)
-                )
+                rate = float(rows.weight @ (both & is_target)) / size
+                seen, hits = np.count_nonzero(both), np.count_nonzero(both & is_target)
+                is_thin = bool(seen < _THIN_ROWS or 0 < hits < _THIN_HITS)
+                cells.append(PairCell(across, down, size, rate, is_thin))
     return PairTable((pair[0].name, pair[1].name), predicts, (list(first), list(second)), cells)
-
-
-def _groups(column: Column, series: pl.Series, weight: Floats) -> list[Predicate]:
-    name = column.name
-    predicates: list[Predicate] = []
-    if column.categorical:
-        known, seen = set(column.levels), Counter(series.to_list())
-        frequent = [
-            level
-            for level, rows in seen.most_common()
-            if level in known and rows >= FEWEST_ROWS_SHOWN
-        ]
-        predicates += [OneOf(feature=name, levels=(level,)) for level in sorted(frequent[:_LEVELS])]
-    elif series.null_count() < len(series):
-        ends = (None, *quantile_cuts(series, weight, column.kind, _RANGES), None)
-        predicates += [Range(feature=name, low=low, high=high) for low, high in pairwise(ends)]
-    return (
-        [*predicates, OneOf(feature=name, levels=(), missing=True)]
-        if series.has_nulls()
-        else predicates
-    )

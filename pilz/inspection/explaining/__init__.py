@@ -1,0 +1,1 @@
+"""What a model goes by: importances, effect curves, pair tables and rules."""
