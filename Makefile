@@ -1,6 +1,12 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+APART := dbt fakesnow bqemulator moto judges
+PACKAGES_dbt := "dbt-core<1.12" dbt-duckdb
+PACKAGES_fakesnow := "fakesnow[server]" "snowflake-connector-python<5"
+PACKAGES_bqemulator := bqemulator numpy google-cloud-bigquery duckdb==1.5.5 duckdb-extensions duckdb-extension-spatial
+PACKAGES_moto := "moto[server]"
+PACKAGES_judges := zetasql maxdop pyarrow
 
 .PHONY: demo test test-engines lint benchmark
 
@@ -16,7 +22,7 @@ demo: .venv/.with-core
 test: .venv/.with-test
 	$(BIN)/pytest -n 2 -m "not servers"
 
-test-engines: .venv/.with-test .venv/.with-test-engines .venv/dbt/bin/dbt
+test-engines: .venv/.with-test .venv/.with-test-engines $(APART:%=.venv/%/.installed) .venv/trino
 	PATH="$$PATH:$(CURDIR)/.venv/dbt/bin" $(BIN)/pytest -n 2 --dist loadgroup -m servers
 
 lint: .venv/.with-lint .venv/.with-test .venv/.with-test-engines
@@ -39,7 +45,11 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@
 
-# Apart, since dbt pins libraries that Spark also needs.
-.venv/dbt/bin/dbt: | $(BIN)/python
-	$(PYTHON) -m venv .venv/dbt
-	.venv/dbt/bin/pip install --quiet "dbt-core<1.12" dbt-duckdb
+# Apart, since each pins libraries that Pilz or Spark also needs.
+.venv/%/.installed: | $(BIN)/python
+	$(PYTHON) -m venv .venv/$*
+	.venv/$*/bin/pip install --quiet $(PACKAGES_$*)
+	touch $@
+
+.venv/trino: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels -c conda-forge trino-server

@@ -1,5 +1,6 @@
 """How work reaches the processor: as compiled kernels, and on threads."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -7,11 +8,14 @@ from typing import TypeVar, cast
 
 import numba
 
+from pilz.errors import RunError
+
 Function = TypeVar("Function", bound=Callable[..., object])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _thread = threading.local()
+_pool_owner: list[int] = []
 
 
 def kernel(function: Function) -> Function:
@@ -59,3 +63,14 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         for each in running:
             each.result()
     return [results[place] for place in range(len(results))]
+
+
+def claim_thread_pool() -> None:
+    """Call before work that needs Polars' threads. A fork copies none of them, and would hang."""
+    if not _pool_owner:
+        _pool_owner.append(os.getpid())
+    if _pool_owner != [os.getpid()]:
+        raise RunError(
+            "This process was forked from one in which Pilz had already used Polars' threads, and "
+            "would wait for them for ever. Start workers with multiprocessing.get_context('spawn')."
+        )

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
 
 _SECRET = re.compile(
-    r"(://[^\s:/@]*:)\S*(?=@)|([?&;](?:\w*password|token)=)[^\s&;]*", re.IGNORECASE
+    r"(://[^\s:/@]*:)\S*(?=@)"
+    r"|([?&;][\w.-]*(?:password|token|secret|pwd|passcode|credential|[-_]key)=)[^\s&;]*",
+    re.IGNORECASE,
 )
 
 
@@ -53,3 +57,14 @@ def listing(values: Iterable[object], most: int = 20) -> str:
 def redacted(text: str) -> str:
     """Without the password or token of any URL in it."""
     return _SECRET.sub(lambda secret: f"{secret[1] or secret[2]}***", text)
+
+
+def optional(module: str, library: str, extra: str) -> ModuleType:
+    """Import a module that needs one of Pilz's extras."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise JobError(
+            f"This source needs {library} ({error}). In Pilz's checkout, run: "
+            f"pip install '.[{extra}]'"
+        ) from None

@@ -142,6 +142,9 @@ def export(
     ignore_limits: Annotated[
         bool, Option("--ignore-limits", help="Write SQL past the engine's default limits.")
     ] = False,
+    exact_names: Annotated[
+        bool, Option("--exact-names", help="For Snowflake columns that were created in quotes.")
+    ] = False,
     as_json: Json = False,
     overrides: Set = None,
     log: Log = None,
@@ -151,7 +154,12 @@ def export(
     Dialects: duckdb, postgres, spark, sqlite, mysql, clickhouse, snowflake, bigquery,
     redshift, databricks, trino, tsql.
     """
-    form = {"format": format, "view": view, "ignore_limits": ignore_limits}
+    form = {
+        "format": format,
+        "view": view,
+        "ignore_limits": ignore_limits,
+        "exact_names": exact_names,
+    }
     _run("export", job, as_json, overrides, log, dialect=dialect, table=table, out=out, **form)
 
 

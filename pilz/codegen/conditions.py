@@ -14,9 +14,11 @@ from pilz.model.base import Level
 from pilz.model.columns import Column, Kind
 from pilz.model.conditions import Condition, NodePath, OneOf, Predicate, Range
 from pilz.model.derived import Derived
+from pilz.model.derived.lookup import Lookup
 from pilz.model.training.profile import Distribution
 
 _OFTEN, _MOST_BITS = 4, 62
+_CELLS_A_COLUMN = 60
 _OPERATORS: dict[str, type[exp.Binary]] = {
     "+": exp.Add,
     "-": exp.Sub,
@@ -37,6 +39,8 @@ class Scope:
     """Columns that no step has read, so that each test must read them from the source."""
     bits: Mapping[str, tuple[str, Mapping[Level | None, int]]] = field(default_factory=dict)
     """For some categories: a column with one bit for the row's level, and each level's bit."""
+    sums: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each derived feature, the columns that add up to it."""
 
     @classmethod
     def of(cls, columns: Sequence[Column], pipeline: Pipeline, dialect: Dialect) -> "Scope":
@@ -57,11 +61,15 @@ class Scope:
         self, derived: Sequence[Derived], pipeline: Pipeline
     ) -> tuple["Scope", list[Sql]]:
         """A scope that also has these features, and the columns that compute them."""
-        aliases = {feature.name: pipeline.alias(feature.name) for feature in derived}
-        columns = [nodes.named(f.sql(self), aliases[f.name]) for f in derived]
-        kinds = dict.fromkeys(aliases, Kind.NUMBER)
-        scope = replace(self, aliases={**self.aliases, **aliases}, kinds={**self.kinds, **kinds})
-        return scope, columns
+        sums, columns = dict(self.sums), list[Sql]()
+        for feature in derived:
+            parts: Sequence[Derived] = [feature]
+            if self.dialect.compiles_columns and isinstance(feature, Lookup):
+                parts = feature.parts(_CELLS_A_COLUMN)
+            sums[feature.name] = aliases = [pipeline.alias(feature.name) for _ in parts]
+            columns += map(nodes.named, (part.sql(self) for part in parts), aliases)
+        kinds = {**self.kinds, **{feature.name: Kind.NUMBER for feature in derived}}
+        return replace(self, sums=sums, kinds=kinds), columns
 
     def with_bits(
         self, predicates: Iterable[Predicate], pipeline: Pipeline
@@ -90,12 +98,16 @@ class Scope:
         every = (self, *others)
         aliases = {feature: alias for scope in every for feature, alias in scope.aliases.items()}
         kinds = {feature: kind for scope in every for feature, kind in scope.kinds.items()}
-        return Scope(self.dialect, aliases, kinds)
+        sums = {feature: parts for scope in every for feature, parts in scope.sums.items()}
+        return Scope(self.dialect, aliases, kinds, sums=sums)
 
     def value(self, feature: str) -> Sql:
         """A feature's value."""
         if feature in self.unread:
             return read(self.unread[feature], self.dialect)
+        if parts := self.sums.get(feature):
+            whole_value = nodes.total([*map(name, parts)])
+            return exp.Paren(this=whole_value) if parts[1:] else whole_value
         return name(self.aliases[feature])
 
     def path(self, path: NodePath) -> Sql:
@@ -122,8 +134,8 @@ class Scope:
             alias, bit = self.bits[feature]
             if len(levels) == 1:
                 return nodes.equal(name(alias), whole(bit[levels[0]]))
-            shared = exp.BitwiseAnd(this=name(alias), expression=whole(sum(bit[v] for v in levels)))
-            return nodes.below(whole(0), exp.Paren(this=shared))
+            listed = whole(sum(bit[level] for level in levels))
+            return nodes.below(whole(0), self.dialect.common_bits(name(alias), listed))
         ends = [
             compare(self.value(feature), literal(end, kind, self.dialect))
             for compare, end in ((nodes.at_least, predicate.low), (nodes.below, predicate.high))

@@ -12,7 +12,7 @@ from sqlglot.errors import UnsupportedError
 from pilz.codegen import nodes
 from pilz.codegen.dialects import DIALECTS, Dialect
 from pilz.codegen.layout import render
-from pilz.codegen.nodes import Sql
+from pilz.codegen.limits import check_limits, inlining_note
 from pilz.codegen.scoring import Scoring, scoring_select
 from pilz.errors import JobError, did_you_mean
 from pilz.model.model import StoredModel
@@ -46,18 +46,21 @@ def exported(scoring: Scoring, dialect: Dialect, form: Form) -> str:
     select = scoring_select(replace(scoring, readable=True), dialect)
     if form.format != "select":  # a view has no order
         select.set("order", None)
+    limits = dialect.limits
+    if form.format == "view" and limits.view_bytes:
+        limits = replace(limits, bytes=limits.view_bytes)
     try:
         body = render(select, dialect)
-        if len(body.encode()) + _ROOM_FOR_HEADER > (dialect.limits.bytes or math.inf):
+        if len(body.encode()) + _ROOM_FOR_HEADER > (limits.bytes or math.inf):
             body = render(select, dialect, indent="")
     except UnsupportedError as error:
         raise JobError(f"The model cannot be written for {dialect.name}: {error}.") from None
     body += f"\n{dialect.suffix}" if dialect.suffix else ""
     if form.format == "view" and form.view:
-        body = f"{dialect.create_view} {render(form.view, dialect)} AS\n{body}"
-    text = f"{_header(scoring, dialect)}{body}\n"
+        body = f"{dialect.view_head(form.view)}\n{body}"
+    text = f"{_header(scoring, dialect)}{inlining_note(select, dialect)}{body}\n"
     if form.within_limits:
-        check_limits(select, text, dialect)
+        check_limits(select, text, dialect, limits)
     return _for_dbt(text, form.references, scoring.model.id) if form.format == "dbt" else text
 
 
@@ -128,47 +131,3 @@ def _inert(text: str) -> str:
     """Quoted, and with nothing that could end a comment or start a template."""
     quoted = json.dumps(text, ensure_ascii=False)
     return "".join(c if c.isprintable() and c not in "{};" else f"\\u{ord(c):04x}" for c in quoted)
-
-
-_SMALLER = (
-    "Train a smaller model (lower train.n_trees, or leave out columns with many levels), "
-    "or set score.reasons to 0"
-)
-
-
-def check_limits(select: exp.Select, text: str, dialect: Dialect) -> None:
-    """Refuse SQL that the engine would, naming the limit and the way out."""
-    limits = dialect.limits
-    columns = max(len(step.this.selects) for step in select.ctes)
-    for found, most, what, remedy in (
-        (len(text.encode()), limits.bytes, "bytes of SQL", _SMALLER),
-        (columns, limits.columns, "columns in one step", _SMALLER),
-        (_case_depth(select), limits.case_depth, "levels of CASE", "Lower train.max_depth"),
-    ):
-        if most and found > most:
-            raise JobError(
-                f"This model needs {found:,} {what}, and {dialect.name} takes {most:,} by default. "
-                f"{remedy}. If your server allows more, pass --ignore-limits."
-            )
-    check_names(select, dialect)
-
-
-def check_names(select: exp.Select, dialect: Dialect) -> None:
-    """Refuse an output column whose name the engine would cut short."""
-    most = dialect.limits.name_bytes
-    for column in select.named_selects:
-        if most and len(column.encode()) > most:
-            raise JobError(
-                f"The output column {column!r} is longer than the {most} bytes that "
-                f"{dialect.name} keeps of a name. Shorten the class or column in a `query`."
-            )
-
-
-def _case_depth(select: Sql) -> int:
-    deepest, waiting = 0, [(select, 0)]
-    while waiting:
-        node, depth = waiting.pop()
-        depth += isinstance(node, exp.Case)
-        deepest = max(deepest, depth)
-        waiting += [(child, depth) for child in node.iter_expressions()]
-    return deepest

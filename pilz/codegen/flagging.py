@@ -65,7 +65,8 @@ def add_decision(
         pipeline.extend("ranks", [named(ranked, rank)], "Best first; ties go by key, or row order.")
         conditions.append(exp.LTE(this=name(rank), expression=whole(flagging.capacity)))
         columns["rank"] = name(rank)
-    return {"flagged": case([(nodes.all_of(conditions), exp.true())], exp.false()), **columns}
+    flagged = case([(nodes.all_of(conditions), dialect.truth(True))], dialect.truth(False))
+    return {"flagged": flagged, **columns}
 
 
 def costs_of(decision: Decision | None, sql: UserSql) -> tuple[Sql, ...]:

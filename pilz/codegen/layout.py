@@ -18,7 +18,7 @@ _PRINTED_HERE = ("with_", "distinct", "expressions")
 
 def render(statement: Sql, dialect: Dialect, indent: str = "  ") -> str:
     """The statement as text for this dialect."""
-    return _Printer(dialect, indent).print(statement, "")
+    return _Printer(dialect, indent).print(dialect.prepared(statement), "")
 
 
 class _Printer:
@@ -108,8 +108,10 @@ class _Printer:
 
     def _nested(self, rows: Sql, indent: str) -> Sql:
         """A derived table as finished text, and any other rows as they are."""
-        if not (isinstance(rows, exp.Subquery) and isinstance(rows.this, exp.Select)):
+        if not (isinstance(rows, exp.Subquery) and isinstance(rows.this, exp.Select | exp.Var)):
             return rows.copy()
+        if isinstance(rows.this, exp.Var):  # the user's own query, into which sqlglot must not look
+            return exp.Table(this=exp.var(self._plain(rows)))
         inner = indent + self._step_in
         body, alias = self._select(rows.this, inner), self._plain(rows.args["alias"])
         return exp.Table(this=exp.var(f"(\n{inner}{body}\n{indent}) AS {alias}"))
@@ -118,8 +120,10 @@ class _Printer:
         note = f"-- {step.meta['note']}\n" if step.meta.get("note") else ""
         inlined = self._dialect.not_stored if step.meta.get("afresh") else ""
         body = self.print(step.this, indent + self._step_in)
-        if step.meta.get("fenced") and self._dialect.fence:
-            body += f" {self._dialect.fence}"
+        if step.meta.get("fenced"):
+            body = self._dialect.fence.format(body)
+        if step.meta.get("stops_filters") and self._dialect.bare_offset:
+            body += " OFFSET 0"
         return f"{note}{step.alias} AS {inlined}(\n{indent}{self._step_in}{body}\n{indent})"
 
 

@@ -85,7 +85,7 @@ class Pipeline:
 
     def stop_filters(self) -> None:
         """Keep a later condition above the last step, whose columns it would compute again."""
-        self._steps[-1].this.offset(0, copy=False)
+        self._steps[-1].meta["stops_filters"] = True
 
     def read_afresh(self) -> None:
         """Keep an engine from storing a step's rows because two queries read them."""

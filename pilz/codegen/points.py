@@ -149,8 +149,9 @@ def _terms(terms: Sequence[Term], scope: Scope, pipeline: Pipeline, tag: str) ->
         if isinstance(effect, Effect)
     }
     every = [term for term in terms if isinstance(term, Split)]
-    for start in range(0, len(every), _TREES_A_COLUMN):
-        trees = every[start : start + _TREES_A_COLUMN]
+    together = 1 if scope.dialect.compiles_columns else _TREES_A_COLUMN
+    for start in range(0, len(every), together):
+        trees = every[start : start + together]
         label = f"trees_{start + 1}_to_{start + len(trees)}" if trees[1:] else "tree"
         columns[pipeline.alias(label + tag)] = nodes.total([_tree(tree, scope) for tree in trees])
     return columns

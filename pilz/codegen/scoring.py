@@ -53,6 +53,11 @@ class Scoring:
 def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
     """The query from the source's rows to the output's columns."""
     model, pipeline = scoring.model, Pipeline(scoring.source, "The rows to score.")
+    if len({dialect.column_name(column.name) for column in model.inputs}) < len(model.inputs):
+        raise JobError(
+            f"Two of the model's columns would have one name in {dialect.name}, which allows fewer "
+            "characters. Rename them in a `query`, and train again."
+        )
     if dialect.aliases_shadow:
         pipeline.reserve([*(column.name for column in model.inputs), *scoring.copied])
     scope, carried = Scope.of(model.inputs, pipeline, dialect), dict[str, Sql]()
@@ -81,12 +86,11 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
     )
     scores = _add_scores(pipeline, scope, scoring, list(carried), costs, order, raw)
     _refuse_clashes(scoring.copied, [*scores, *last])
-    outputs = (
-        {c: name(a) for c, a in copies.items()} | scores | {c: name(a) for c, a in last.items()}
-    )
-    select = pipeline.select(
-        [named(v, dialect.column_name(column)) for column, v in outputs.items()]
-    )
+    own = dialect.output_name if scoring.readable else dialect.column_name
+    outputs = [(dialect.column_name(column), name(alias)) for column, alias in copies.items()]
+    outputs += [(own(c), v) for c, v in (scores | {c: name(a) for c, a in last.items()}).items()]
+    taken = set[str]()  # an engine's rules for names can make two into one
+    select = pipeline.select([named(value, free_name(column, taken)) for column, value in outputs])
     return pipeline.finish(select if scoring.key else select.order_by(name(order[0]), copy=False))
 
 
@@ -144,7 +148,7 @@ def _add_explanations(
     columns = {}
     if scoring.reasons:
         names = [dialect.string(scoring.names.get(column, column)) for column in points]
-        values = [nodes.cast(name(raw[column]), "TEXT") for column in points]
+        values = [dialect.shown(name(raw[column])) for column in points]
         numbers = add_reasons(pipeline, points, scoring.reasons)
         for place, number in enumerate(numbers, 1):
             columns[f"reason_{place}"] = picked(number, names)

@@ -5,7 +5,7 @@ from datetime import date
 from itertools import pairwise
 
 import sqlglot
-from sqlglot import ErrorLevel, TokenType, exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from pilz.codegen.dialects import Dialect
@@ -70,19 +70,20 @@ class UserSql:
         alias = exp.TableAlias(this=exp.to_identifier("pilz_query"))
         return exp.Subquery(this=exp.Var(this=f"\n{self._final(body, key)}\n"), alias=alias)
 
-    def expression(self, text: str, key: str) -> Sql:
+    def expression(self, text: str, key: str, *, is_condition: bool = False) -> Sql:
         """One value or condition, in parentheses."""
-        return exp.Paren(this=exp.Var(this=self._final(_closed(text, key, self.dialect)[0], key)))
+        closed = _closed(text, key, self.dialect)[0]
+        return exp.Paren(this=exp.Var(this=self._final(closed, key, is_condition)))
 
-    def _final(self, text: str, key: str) -> str:
+    def _final(self, text: str, key: str, is_condition: bool = False) -> str:
         day = f"CAST('{self.as_of.isoformat()}' AS DATE)" if self.as_of else "CURRENT_DATE"
         for start, end in reversed(as_of_places(text, self.dialect)):
             text = text[:start] + day + text[end:]
-        if self.into is None or self.into is self.dialect:
+        if self.into is None or self.into.name == self.dialect.name:
             return text
         try:
             parsed = sqlglot.parse_one(text, self.dialect.name)
-            return parsed.sql(self.into.name, unsupported_level=ErrorLevel.RAISE, comments=False)
+            return self.into.translated(parsed, is_condition=is_condition)
         except SqlglotError as error:
             raise JobError(
                 f"{key} cannot be translated from {self.dialect.name} to {self.into.name}: "

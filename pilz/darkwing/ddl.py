@@ -73,12 +73,43 @@ class Ddl:
         self.run(f"INSERT INTO {self.sql(table)} ({listed}) {self.sql(rows)}")
 
 
-class ViewDdl(Ddl, ABC):
-    """For an engine without transactions, where a view is pointed at each new table."""
+class StagedDdl(Ddl, ABC):
+    """For an engine without transactions, where new scores wait in a table beside the output."""
 
     @abstractmethod
     def tables_beside(self, table: exp.Table) -> list[str]:
         """The names of all tables in its schema."""
+
+
+class ReplaceDdl(StagedDdl, ABC):
+    """For an engine that replaces a table in one statement."""
+
+    schema_word = "SCHEMA"
+    keeping = ""
+    """Follows the name of a table that is replaced, so that its grants stay."""
+
+    @abstractmethod
+    def described(self, comment: str) -> str:
+        """What stands between a new table's name and its rows."""
+
+    def create_schema(self, table: exp.Table) -> None:
+        # The role may lack the right. If the schema is absent too, the next statement says so.
+        self.engine.tidy(f"CREATE {self.schema_word} IF NOT EXISTS {self.schema_of(table)}")
+
+    def create(
+        self, table: exp.Table, rows: exp.Select, comment: str, *, scans: bool = False
+    ) -> None:
+        head = f"CREATE TABLE {self.sql(table)} {self.described(comment)}"
+        self.run(f"{head} AS\n{self.sql(rows)}", scans=scans)
+
+    def replace(self, table: exp.Table, rows: exp.Select, comment: str) -> None:
+        """Show readers these rows, which may come from the table itself, all at once."""
+        head = f"CREATE OR REPLACE TABLE {self.sql(table)}{self.keeping} {self.described(comment)}"
+        self.run(f"{head} AS\n{self.sql(rows)}")
+
+
+class ViewDdl(StagedDdl, ABC):
+    """For an engine where a view is pointed at each new table."""
 
     @abstractmethod
     def definition(self, view: exp.Table) -> str:

@@ -32,6 +32,7 @@ class Replacing(Enum):
     RECREATE = auto()  # CREATE OR REPLACE TABLE, in a transaction
     REFILL = auto()  # DELETE and INSERT in a transaction, which keeps grants and views
     SWAP_VIEW = auto()  # no transactions: build a new table, and point a view at it
+    REPLACE_TABLE = auto()  # no transactions, but CREATE OR REPLACE TABLE is one step
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Traffic:
     log: Callable[[str], object] | None = None
     scans: int = 0
     rows_fetched: int = 0
+    bytes_scanned: int | None = None
+    """Where the engine tells."""
 
 
 class OutputUse(NamedTuple):
@@ -115,7 +118,8 @@ class Engine(ABC):
         """The source's rows. A file without types takes those of the `trained` columns."""
         sql = user_sql_of(source, self.dialect)
         rows = database_rows(source, section, sql)
-        select = filtered(rows, source, section, sql)
+        pinned = self._snapshot(rows) if isinstance(rows, exp.Table) else rows
+        select = filtered(pinned, source, section, sql)
         fields = self.describe(select)
         row_id = self._row_id(rows) if isinstance(rows, exp.Table) else []
         shadowed = {field.name.lower() for field in fields} & {value.name for value in row_id}
@@ -227,6 +231,10 @@ class Engine(ABC):
     def end_streaming(self) -> None:
         """Undo `expect_streaming` and `expect_joins`."""
         return
+
+    def _snapshot(self, table: exp.Table) -> exp.Table:
+        """The table, such that every statement of this connection sees the same rows."""
+        return table
 
     def _row_id(self, table: exp.Table) -> list[Sql]:
         """Hidden columns that tell a table's rows apart."""

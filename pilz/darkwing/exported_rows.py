@@ -13,14 +13,15 @@ from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Traffic
 from pilz.darkwing.related.tables import cutoff_value, section_of, settings_for, source_of
 from pilz.darkwing.relation import database_rows, filtered
-from pilz.darkwing.sources.files import location_of, matching_files
-from pilz.darkwing.sources.parquet import parquet_table, read_parquet
+from pilz.darkwing.sources.files import file_relation, location_of, matching_files
+from pilz.darkwing.sources.parquet import read_parquet
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.errors import JobError
 from pilz.model.columns import Column, Kind
 from pilz.model.model import StoredModel
+from pilz.settings.base import is_path
 from pilz.settings.job import Job
-from pilz.settings.source import Source
+from pilz.settings.source import S3, WITHOUT_TYPES, Source
 
 
 def exported_rows(
@@ -32,16 +33,24 @@ def exported_rows(
         return filtered(database_rows(source, section, sql), source, section, sql)
     if source.storage == "frame":
         raise JobError("SQL cannot read a frame. Pass table=, the name that the rows will have.")
-    if into is not sql.dialect:  # no other engine reads the file, so expect a table of its name
+    if (
+        into.name != sql.dialect.name
+    ):  # no other engine reads the file, so expect a table of its name
+        if source.query or source.query_file:
+            raise JobError(
+                f"{section} is a query over a file. Make it a view there, and use --from."
+            )
         stem = Path(source.url).name.partition(".")[0].strip("*_-") or Path(source.url).parent.name
         return filtered(table_named(stem, section, into), source, section, sql)
-    if source.storage == "parquet" and not matching_files(source.url):
+    is_later = is_path(source.url) and not (source.relations or matching_files(source.url))
+    if source.storage == "parquet" and is_later:
         return filtered(read_parquet(location_of(source.url)), source, section, sql)
     with connect(source, Traffic()) as engine:  # only the files tell their columns and types
-        if source.storage == "parquet":
-            rows, _ = parquet_table(engine, location_of(source.url), matching_files(source.url))
-            return filtered(rows, source, section, sql)
-        relation = engine.relation(source, section, columns)
+        if source.url.startswith(S3):
+            engine.relation(source, section)  # which lets this DuckDB reach the bucket
+        relation = file_relation(engine, None, source, section, columns, sql)
+        if source.storage not in WITHOUT_TYPES:
+            return relation.select
         select = adapted(engine, relation, columns, section).select
     # The file may hold fractions tomorrow, which a cast to a whole number would round.
     amounts = {column.name.lower() for column in columns if column.kind is Kind.NUMBER}

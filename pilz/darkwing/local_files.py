@@ -1,10 +1,11 @@
 """Temporary folders and locks on this machine, which never outlast a killed run for long."""
 
+import hashlib
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -48,3 +49,9 @@ def file_lock(lock: Path, output: object, wait: float) -> Iterator[None]:
             raise busy(output) from None
     with held:
         yield
+
+
+def machine_lock(server: str, output: str, wait: float) -> AbstractContextManager[None]:
+    """For an output that has no locks of its own. It holds only among runs on this machine."""
+    digest = hashlib.sha256(f"{server} {output}".lower().encode()).hexdigest()[:16]
+    return file_lock(Path(tempfile.gettempdir(), f"pilz-output-{digest}.lock"), output, wait)

@@ -91,7 +91,8 @@ def filtered(rows: Sql, source: Source, section: str, sql: UserSql) -> exp.Selec
     """A SELECT of these rows under the source's `where`."""
     select = select_from(rows)
     if source.where is not None:
-        select.where(sql.expression(source.where, f"{section}.where"), copy=False)
+        condition = sql.expression(source.where, f"{section}.where", is_condition=True)
+        select.where(condition, copy=False)
     return select
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pilz.model.conditions import OneOf, Predicate, Range
+from pilz.model.derived.lookup import Lookup
 from pilz.model.model import StoredModel
 from pilz.model.trees import Effect
 from pilz.model.words import Words
@@ -51,7 +52,7 @@ def card_of(model: StoredModel, words: Words) -> Card | None:
         lines += [
             CardLine(subject, words.predicate(test).removeprefix(f"{subject} is "), -points)
             for test, points in _bands(effect)
-            if not (_is_grade(model, effect) and isinstance(test, Range) and _has_zero(test))
+            if _is_listed(model, effect, test)
         ]
         lines.append(CardLine(subject, *_rest(model, effect)))
     stated = (
@@ -75,15 +76,24 @@ def _is_grade(model: StoredModel, effect: Effect) -> bool:
     return any(f.name == effect.feature and f.lists_levels for f in ensemble.derived)
 
 
-def _has_zero(test: Range) -> bool:
-    return (test.low is None or test.low <= 0) and (test.high is None or test.high > 0)
+def _is_listed(model: StoredModel, effect: Effect, test: Predicate) -> bool:
+    """Not a band of risk grades that no level has, or that holds the unlisted levels."""
+    if not (_is_grade(model, effect) and isinstance(test, Range)):
+        return True
+    lookups = (f for f in model.predictor.ensembles[0].derived if isinstance(f, Lookup))
+    grades = next(f.grades for f in lookups if f.name == effect.feature)
+    return not _holds(test, 0) and any(_holds(test, grade) for grade in grades if grades[grade])
+
+
+def _holds(test: Range, grade: int) -> bool:
+    return (test.low is None or test.low <= grade) and (test.high is None or test.high > grade)
 
 
 def _rest(model: StoredModel, effect: Effect) -> tuple[str, int]:
     """The band of every row that no other band takes."""
     if not _is_grade(model, effect):
         return "anything else", -effect.otherwise
-    cases = ((t, points) for t, points in _bands(effect) if isinstance(t, Range) and _has_zero(t))
+    cases = ((t, points) for t, points in _bands(effect) if isinstance(t, Range) and _holds(t, 0))
     return "anything else", -next(cases)[1]
 
 

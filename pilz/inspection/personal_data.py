@@ -66,6 +66,11 @@ def is_personal(name: str, values: pl.Series) -> bool:
     return numbers > 0.2 or max(_share(some, each) for each in (_FULL_NAME, _STREET, _IP)) > 0.7
 
 
+def holds_streets(values: pl.Series) -> bool:
+    """Whether most values are a house number and a street, whatever the column is called."""
+    return _share(_spread(values), rf"{_STREET}|^\d+\w?,? +\p{{L}}+ +\p{{L}}+") > 0.7
+
+
 def is_free_text(values: pl.Series) -> bool:
     """Whether a fifth of the rows, or more, hold sentences that few rows share."""
     counts = values.unique_counts()

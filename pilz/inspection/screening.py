@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from pilz.inspection.leaks import likely_leaks
-from pilz.inspection.personal_data import holds_email, is_free_text, is_personal
+from pilz.inspection.personal_data import holds_email, holds_streets, is_free_text, is_personal
 from pilz.learn.encoding.cuts import code_decimals, is_whole
 from pilz.learn.encoding.grouping import MOST_LEVELS
 from pilz.learn.encoding.target_encoding import FEWEST_ROWS
@@ -19,6 +19,8 @@ from pilz.model.columns import Column, Kind, comparable
 
 MOST_KNOWN_LEVELS = 50_000
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|uuid|index)$|[a-z](Id|ID)$")
+_NUMBER_NAME = re.compile(r"(?i)(number|nummer|num|nbr|nr|[\W_]no|ref|code|#)\.?$|(?-i:[a-z]No)$")
+"""An id's only if its values never repeat, since a count may be called so too."""
 
 
 class Reason(StrEnum):
@@ -103,6 +105,8 @@ def _identifying(column: Column, values: pl.Series, is_integer: bool) -> Reason 
         counts = values.unique_counts()
         if len(counts) > max(0.9 * len(values), 10) and (counts >= 20).sum() < 2:
             numbers = values.str.strip_chars().cast(pl.Float64, strict=False)
+            if holds_streets(values):
+                return Reason.PERSONAL
             if not is_personal(column.name, values):
                 is_number = numbers.null_count() < 0.1 * len(values)
                 return Reason.NUMBERS_AS_TEXT if is_number else Reason.TEXT_ID
@@ -118,7 +122,7 @@ def _never_repeats(name: str, values: pl.Series) -> bool:
         return False
     # Amounts in so narrow a range would have repeated by chance.
     expected_repeats = len(values) ** 2 / 2 / (np.ptp(values.to_numpy()) + 1)
-    return bool(expected_repeats > 10) or is_id_name(name)
+    return bool(expected_repeats > 10) or is_id_name(name) or bool(_NUMBER_NAME.search(name))
 
 
 def _with_levels(column: Column, series: pl.Series) -> Column:

@@ -37,6 +37,10 @@ def _url_beside_job(url: str, info: ValidationInfo) -> str:
     return str(_beside_job(Path(url), info)) if is_path(url) else url
 
 
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 def _as_list(value: Any) -> Any:
     if value is None:
         return []
@@ -48,7 +52,7 @@ def _once_each(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 JobPath = Annotated[Path, AfterValidator(_beside_job)]
-Url = Annotated[str, AfterValidator(_url_beside_job)]
+Url = Annotated[str, BeforeValidator(_as_text), AfterValidator(_url_beside_job)]
 Names = Annotated[
     tuple[str, ...],
     BeforeValidator(_as_list, json_schema_input_type=str | list[str]),

@@ -13,7 +13,7 @@ from pydantic import (
 
 from pilz.settings.base import JobPath, Names, Section, Url
 from pilz.settings.duration import duration_parts
-from pilz.settings.source import Csv, storage_of
+from pilz.settings.source import DATA_FILES, Csv, storage_of
 
 
 class Related(Section):
@@ -26,7 +26,7 @@ class Related(Section):
     query_file: JobPath | None = None
     """A file that holds the SELECT."""
     url: Url | None = Field(default=None, repr=False)
-    """A .parquet, .csv or .tsv file or a glob, instead of `table`."""
+    """A data file, a glob or a folder, instead of `table`."""
     join: str | list[str] | dict[str, str]
     """A column, a list of them, or {related column: source column}."""
     time: str | None = None
@@ -55,7 +55,7 @@ class Related(Section):
         places = (related.table, related.query, related.query_file, related.url, related._frame)
         if sum(place is not None for place in places) != 1:
             raise ValueError("give one of `table`, `query`, `query_file` or `url`")
-        if related.url and storage_of(related.url) not in ("parquet", "csv"):
+        if related.url and storage_of(related.url) not in DATA_FILES:
             raise ValueError("`url` is for a data file. A `table` must be in the source's database")
         if not related.pairs:
             raise ValueError("`join` names no column")

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pilz.settings.base import Section
 
@@ -65,6 +65,12 @@ class Train(Section):
     """Most kilobytes of exported SQL. auto: 250 for two classes and 900 for more; null: any."""
     scorecard: bool | PointsScale = False
     """Learn an additive model with a few bins a feature, and whole points on a scale."""
+
+    @field_validator("scorecard", mode="before")
+    @classmethod
+    def _as_scale(cls, given: object) -> object:
+        """By itself, so that a fault in a scale is not also reported as no boolean."""
+        return PointsScale.model_validate(given) if isinstance(given, dict) else given
 
     @property
     def scale(self) -> PointsScale | None:

@@ -1,6 +1,7 @@
 """`pilz evaluate`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -28,6 +29,7 @@ from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
 from pilz.model.training.timeline import SEEN_BY_ALL
 from pilz.settings.source import Source
+from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.tuning import cross_calibrated, was_tuned_on
@@ -160,8 +162,23 @@ def batch_rows(run: Run) -> int | None:
         if decision.capacity:
             raise
         return None  # only a capacity depends on it, and the rows may not exist yet
-    if decision.capacity and not rows:
-        raise DataError(
-            f"{job.scoring_section} has no rows to size a batch by. Set decision.batch_size."
-        )
-    return rows
+    return rows or _last_batch(run) or _usual_batch(run)
+
+
+def _last_batch(run: Run) -> int | None:
+    """For a source that is empty today: the rows of the latest run that had any."""
+    if run.job.score.output is None or run.job.score.mode == "incremental":
+        return None
+    with suppress(DataError, JobError), store_of(run, writable=False) as store:
+        return next((each.rows for each in reversed(store.runs()) if each.rows), None)
+    return None
+
+
+def _usual_batch(run: Run) -> int | None:
+    """A capacity must be a share of something: before any run, of one day's training rows."""
+    if not (run.job.decision and run.job.decision.capacity):
+        return None
+    training = run.model().training
+    timeline = training.split.timeline
+    days = (timeline.latest - timeline.first) / timeline.day + 1 if timeline and timeline.day else 1
+    return max(round(training.rows / days), 1)

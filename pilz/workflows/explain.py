@@ -51,8 +51,27 @@ class _Part:
 
 def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> Explanation:
     """Importances, and up to `rules` rules in plain words, counted on the training source."""
+    if (model := getattr(job, "stored", None)) and not options.keys() & {"data", "source"}:
+        return _without_rows(model)
     with started(job, options) as run:
         return explained(run, run.model_to_judge(), rules)
+
+
+def _without_rows(model: StoredModel) -> Explanation:
+    """All that a model tells by itself. Rules and curves are counted on rows."""
+    words = Words(model.columns, model.predictor.ensembles[0].derived, None, {})
+    return Explanation(
+        model_id=model.id,
+        basis="the model alone; pass data= for its rules",
+        importances=model.training.importances,
+        pairs=[],
+        rules=[],
+        tables=[],
+        tree=[],
+        effects=[],
+        scorecard=card_of(model, words),
+        names={},
+    )
 
 
 def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation:

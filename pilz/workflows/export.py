@@ -42,12 +42,14 @@ def export(
     view: str | None = None,
     out: str | Path | None = None,
     ignore_limits: bool = False,
+    exact_names: bool = False,
     **options: Unpack[Options],
 ) -> Exported:
     """The SQL that scores `table`, or else the job's scoring source.
 
     `format` is 'select', 'view' (called `view`), 'dbt' or, for a scorecard's table, 'csv'. The
-    dialect is the source's unless given.
+    dialect is the source's unless given. `exact_names` is for a Snowflake table whose columns
+    were created in quotes.
     """
     with started(job, options) as run:
         guard_written(run.job, {"--out": out})
@@ -56,6 +58,10 @@ def export(
             return _card(run, model, out)
         native = dialect_of(source, run.data)
         into = dialect_named(dialect) if dialect else native
+        # What a model learned on the engine itself, it has in that engine's spelling.
+        own = [c.name for c in model.inputs if c.name not in model.related_inputs.names]
+        if exact_names or (into is native and own != [*map(into.column_name, own)]):
+            into = into.with_exact_names()
         sql = UserSql(native, source.as_of, into)
         as_of = cutoff_is_as_of(run, model, needs_source=not table)
         rows, references = exported_with_related(

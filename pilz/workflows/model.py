@@ -10,6 +10,7 @@ from pilz.codegen.dialects import dialect_named
 from pilz.codegen.export import Form, exported
 from pilz.codegen.scoring import Scoring
 from pilz.codegen.user_sql import table_rows
+from pilz.cores import claim_thread_pool
 from pilz.darkwing.sources.frames import as_polars, columns_of, is_pandas
 from pilz.errors import JobError
 from pilz.evaluation.comparison import Comparison
@@ -29,6 +30,8 @@ class Model:
     """Statements that read the source's rows, in the call that made it."""
     rows_fetched: int = 0
     comparison: Comparison | None = None
+    bytes_scanned: int | None = None
+    """In that call, where the engine tells."""
 
     @property
     def id(self) -> str:
@@ -43,6 +46,8 @@ class Model:
     def predict(self, frame: Any) -> pl.DataFrame:
         """Score a Polars, pandas or Arrow frame in memory, with the same result as the SQL."""
         inputs, frame = self.stored.inputs, frame if is_pandas(frame) else as_polars(frame)
+        if len(frame) > 1:
+            claim_thread_pool()
         columns = columns_of(frame, [column.name for column in inputs], inputs)
         return self.stored.scores(self.stored.probabilities(columns, len(frame)))
 
@@ -61,7 +66,12 @@ class Model:
     def as_dict(self) -> dict[str, Any]:
         """As `train --json` prints it."""
         compared = {"comparison": asdict(self.comparison)} if self.comparison else {}
-        made = {"model": self.path, "scans": self.scans, "rows_fetched": self.rows_fetched}
+        made = {
+            "model": self.path,
+            "scans": self.scans,
+            "rows_fetched": self.rows_fetched,
+            "bytes_scanned": self.bytes_scanned,
+        }
         return self.summary.as_dict() | made | compared
 
     def __repr__(self) -> str:

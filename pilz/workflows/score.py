@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
-from pilz.codegen.export import check_names
+from pilz.codegen.limits import check_names
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring, scoring_select
 from pilz.darkwing.aggregates.checks import Checked, check_rows
@@ -21,6 +21,7 @@ from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
 from pilz.darkwing.stores.marks import marks
 from pilz.errors import DataError
 from pilz.evaluation.decision.thresholds import check_capacity, rule_of
+from pilz.settings.source import WITHOUT_TYPES
 from pilz.workflows.scoring.decision import scoring_of
 from pilz.workflows.scoring.modes import added_columns, earlier_scores
 from pilz.workflows.scoring.recording import Recording, now, recorded, store_of
@@ -49,6 +50,8 @@ class Scored:
     capacity: int | None
     events_until: date | None
     """The cutoff, if the rows had none of their own."""
+    bytes_scanned: int | None
+    """Where the engine tells."""
     frame: pl.DataFrame | None = None
     """The scores themselves, for `data` without an output."""
 
@@ -158,7 +161,7 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
 def _merge(
     run: Run, store: Store, scoring: Scoring, staged: Select, batch: date | None
 ) -> Merge | None:
-    mode, is_csv = run.job.score.mode, run.job.scoring_source.storage == "csv"
+    mode, is_csv = run.job.score.mode, run.job.scoring_source.storage in WITHOUT_TYPES
     if mode == "incremental":
         return Merge(scoring.key, None, is_csv, store.numbers_held_as_text(staged))
     return Merge(scoring.key, batch, is_csv) if mode == "append" else None
@@ -181,6 +184,7 @@ def _result(run: Run, scoring: Scoring, checked: Checked, totals: Totals) -> Sco
         as_of=None,
         source_rows=checked.rows,
         totals=totals,
+        bytes_scanned=run.traffic.bytes_scanned,
         unseen=checked.unseen,
         blank=checked.blank,
         rule=rule_of(decision) if decision else None,

@@ -74,7 +74,14 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         run.history.publish(model := _at_stated_rate(run, model, current))
     if run.data is not None:
         _warn_of_surprises(model)
-    return Model(model, path, run.traffic.scans, run.traffic.rows_fetched, comparison)
+    return Model(
+        model,
+        path,
+        run.traffic.scans,
+        run.traffic.rows_fetched,
+        comparison,
+        run.traffic.bytes_scanned,
+    )
 
 
 def _at_stated_rate(run: Run, model: StoredModel, current: StoredModel | None) -> StoredModel:

@@ -47,7 +47,14 @@ def tune(
         path = None if run.given_model else run.job.model
         if path:
             run.history.publish(tuned)
-        return Model(tuned, path, run.traffic.scans, run.traffic.rows_fetched)
+        return Model(
+            tuned,
+            path,
+            run.traffic.scans,
+            run.traffic.rows_fetched,
+            None,
+            run.traffic.bytes_scanned,
+        )
 
 
 def _refitted(run: Run, model: StoredModel) -> StoredModel:

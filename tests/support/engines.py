@@ -24,6 +24,10 @@ class Engine:
     def qualified(self, name):
         return f"{self.schema}.{name}"
 
+    def held(self, frame):
+        """With the names that its columns have once loaded."""
+        return frame
+
     def wait_for_pilz(self):
         """A server may still be committing what a killed client has sent."""
 
@@ -33,15 +37,17 @@ class Engine:
         return file
 
     def columns(self, frame, types, quote='"'):
-        def declared(dtype):
-            return types["instant" if getattr(dtype, "time_zone", None) else type(dtype).__name__]
-
         return ", ".join(
-            f"{quote}{c.name.replace(quote, quote * 2)}{quote} {declared(c.dtype)}" for c in frame
+            f"{quote}{c.name.replace(quote, quote * 2)}{quote} {types[kind_of(c.dtype)]}"
+            for c in frame
         )
 
 
-def _fetched(cursor):
+def kind_of(dtype):
+    return "instant" if getattr(dtype, "time_zone", None) else type(dtype).__name__
+
+
+def fetched(cursor):
     if not cursor.description:
         return pl.DataFrame()
     names = [column[0] for column in cursor.description]
@@ -72,7 +78,7 @@ class DuckDB(Engine):
 
 class Postgres(Engine):
     dialect = "postgres"
-    _TYPES = {
+    TYPES = {
         "Int64": "bigint", "Int32": "int", "Float64": "float8", "Float32": "real", "String": "text",
         "Boolean": "bool", "Date": "date", "Datetime": "timestamp", "instant": "timestamptz",
         "Decimal": "numeric(8, 2)",
@@ -94,13 +100,13 @@ class Postgres(Engine):
 
     def query(self, sql):
         with self.connect() as connection:
-            return _fetched(connection.execute(sql.encode()))
+            return fetched(connection.execute(sql.encode()))
 
     def load(self, name, frame):
         table = self.qualified(name)
         self.query(
             f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} "
-            f"({self.columns(frame, self._TYPES)})"
+            f"({self.columns(frame, self.TYPES)})"
         )
         with (
             self.connect() as connection,
@@ -142,14 +148,14 @@ class Spark(Engine):
 
 class SQLite(Engine):
     dialect = "sqlite"
-    _TYPES = dict.fromkeys(Postgres._TYPES, "NUMERIC") | {"String": "TEXT COLLATE NOCASE"}
+    TYPES = dict.fromkeys(Postgres.TYPES, "NUMERIC") | {"String": "TEXT COLLATE NOCASE"}
 
     def qualified(self, name):
         return name
 
     def query(self, sql, rows=None):
         with closing(sqlite3.connect(self.folder / "warehouse.sqlite")) as connection, connection:
-            return _fetched(connection.executemany(sql, rows) if rows else connection.execute(sql))
+            return fetched(connection.executemany(sql, rows) if rows else connection.execute(sql))
 
     def load(self, name, frame):
         def stored(value):
@@ -161,14 +167,14 @@ class SQLite(Engine):
                 else value
             )
 
-        self.query(f"CREATE TABLE {name} ({self.columns(frame, self._TYPES)})")
+        self.query(f"CREATE TABLE {name} ({self.columns(frame, self.TYPES)})")
         rows = [[stored(value) for value in row] for row in frame.iter_rows()]
         self.query(f"INSERT INTO {name} VALUES ({', '.join('?' * frame.width)})", rows)
 
 
 class MariaDB(Engine):
     dialect, holds_infinity = "mysql", False
-    _TYPES = Postgres._TYPES | {
+    TYPES = Postgres.TYPES | {
         "Float32": "float",
         "Datetime": "datetime(6)",
         "instant": "timestamp(6) NULL",
@@ -188,10 +194,10 @@ class MariaDB(Engine):
         with self._connection.cursor() as cursor:
             cursor.execute("SET time_zone = '-05:00'")
             cursor.execute(sql)
-            return _fetched(cursor)
+            return fetched(cursor)
 
     def load(self, name, frame):
-        self.query(f"CREATE TABLE {name} ({self.columns(frame, self._TYPES, '`')})")
+        self.query(f"CREATE TABLE {name} ({self.columns(frame, self.TYPES, '`')})")
         with self._connection.cursor() as cursor:
             cursor.execute("SET time_zone = '+00:00'")
             cursor.executemany(
@@ -202,9 +208,12 @@ class MariaDB(Engine):
 class ClickHouse(Engine):
     dialect = "clickhouse"
 
-    def __init__(self, folder, session):
+    def __init__(self, folder, session, path):
         super().__init__(folder)
-        self._session = session
+        self._session, self.url = (
+            session,
+            f"clickhouse://?interface=chdb&path={path}&session_timezone={ZONE}",
+        )
         self._session.query(f"CREATE DATABASE {self.schema}")
         self._session.query(f"SET session_timezone = '{ZONE}'")
 
@@ -213,5 +222,17 @@ class ClickHouse(Engine):
         return pl.read_parquet(io.BytesIO(result)) if result else pl.DataFrame()
 
     def load(self, name, frame):
-        rows = f"SELECT * FROM file('{self.parquet(frame)}')"
-        self._session.query(f"CREATE TABLE {self.qualified(name)} ENGINE = Memory AS {rows}")
+        # It would take Parquet's timestamps without a zone for UTC.
+        clocks = [
+            f"CAST(toString(`{c.name}`) AS Nullable(DateTime64(6))) AS `{c.name}`"
+            for c in frame
+            if kind_of(c.dtype) == "Datetime"
+        ]
+        columns = f"* REPLACE ({', '.join(clocks)})" if clocks else "*"
+        self._session.query(
+            f"CREATE OR REPLACE TABLE {self.qualified(name)} ENGINE = MergeTree ORDER BY tuple() "
+            f"AS SELECT {columns} FROM file('{self.parquet(frame)}')"
+        )
+
+    def tables(self):
+        return set(self.query(f"SHOW TABLES FROM {self.schema}")["name"])

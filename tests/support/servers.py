@@ -33,7 +33,7 @@ def program(name):
 
 
 @contextmanager
-def _serving(command, port, folder, stop=signal.SIGKILL, **options):
+def _serving(command, port, folder, stop=signal.SIGKILL, ready="", **options):
     log = folder / "server.log"
     with log.open("w") as output:
         server = subprocess.Popen(
@@ -41,7 +41,7 @@ def _serving(command, port, folder, stop=signal.SIGKILL, **options):
         )
     try:
         deadline = time.monotonic() + 180
-        while not _listens(port):
+        while not (_listens(port) and ready in log.read_text()):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()[-3000:]
             time.sleep(0.2)
         yield
@@ -157,3 +157,109 @@ def pgbouncer(postgres_url):
         )
         with _serving([program("pgbouncer"), "pgbouncer.ini"], port, folder, **user):
             yield f"postgresql://postgres@127.0.0.1:{port}/postgres"
+
+
+def _beside_python(*parts):
+    """A program that the Makefile has installed in an environment of its own."""
+    found = Path(sys.prefix, *parts)
+    assert found.exists(), f"{found} is not installed. `make test-engines` installs it."
+    return found
+
+
+@contextmanager
+def trino():
+    """With an Iceberg catalog in a temporary folder. Yields its URL."""
+    port, home = free_port(), _beside_python("trino/opt/trino-server")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for part in ("etc/catalog", "plugin", "lake"):
+            (folder / part).mkdir(parents=True)
+        (folder / "plugin/iceberg").symlink_to(home / "plugin/iceberg")  # loading all is slow
+        (folder / "etc/config.properties").write_text(
+            "coordinator=true\nnode-scheduler.include-coordinator=true\nnode.environment=test\n"
+            "node.id=one\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
+            f"node.external-address=127.0.0.1\nhttp-server.http.port={port}\n"
+            f"http-server.log.enabled=false\ndiscovery.uri=http://127.0.0.1:{port}\n"
+            f"plugin.dir={folder}/plugin\nweb-ui.enabled=false\ntask.concurrency=2\n"
+            "scheduler.http-client.request-timeout=10m\nscheduler.http-client.idle-timeout=10m\n"
+        )
+        (folder / "etc/catalog/iceberg.properties").write_text(
+            "connector.name=iceberg\niceberg.catalog.type=TESTING_FILE_METASTORE\n"
+            f"hive.metastore.catalog.dir={folder.as_uri()}/lake\n"
+            "iceberg.register-table-procedure.enabled=true\n"
+        )
+        command = [
+            _beside_python("trino/lib/jvm/bin/java"),
+            *("-Xmx3G", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256M"),
+            *("-Djdk.attach.allowAttachSelf=true", "-Dfile.encoding=UTF-8"),
+            *("-Djava.net.preferIPv4Stack=true", "-Dconfig=etc/config.properties"),
+            *("-cp", f"{home}/lib/*", "io.trino.server.TrinoServer"),
+        ]
+        with _serving(command, port, folder, ready="SERVER STARTED"):
+            _wait_for_worker(port)
+            yield f"trino://test@127.0.0.1:{port}/iceberg"
+
+
+def _wait_for_worker(port):
+    """The coordinator answers some seconds before it has found itself as a worker."""
+    from trino import dbapi, exceptions
+
+    for _ in range(120):
+        with suppress(exceptions.TrinoQueryError), dbapi.connect("127.0.0.1", port, "t") as client:
+            client.cursor().execute("CREATE SCHEMA IF NOT EXISTS iceberg.ready").fetchall()
+            client.cursor().execute(
+                "CREATE OR REPLACE TABLE iceberg.ready.t AS SELECT 1 AS one"
+            ).fetchall()
+            client.cursor().execute("SELECT count(one) FROM iceberg.ready.t").fetchall()
+            return
+        time.sleep(0.5)
+    raise AssertionError("Trino has no worker.")
+
+
+@contextmanager
+def fakesnow():
+    """Snowflake's API over DuckDB. Yields its URL."""
+    port = free_port()
+    command = [
+        _beside_python("fakesnow/bin/fakesnow"),
+        "-s",
+        "--host",
+        "127.0.0.1",
+        "-p",
+        str(port),
+    ]
+    with tempfile.TemporaryDirectory() as name, _serving(command, port, Path(name)):
+        place = f"host=127.0.0.1&port={port}&protocol=http&network_timeout=20"
+        yield f"snowflake://fake:snow@fakesnow/DB/PUBLIC?{place}"
+
+
+@contextmanager
+def bqemulator():
+    """BigQuery's API over DuckDB. Yields its URL."""
+    port, programs = free_port(), _beside_python("bqemulator/bin")
+    command = [programs / "bqemulator", "start", "--rest-host", "127.0.0.1"]
+    command += [
+        "--rest-port",
+        str(port),
+        "--grpc-host",
+        "127.0.0.1",
+        "--grpc-port",
+        str(free_port()),
+    ]
+    with tempfile.TemporaryDirectory() as name:
+        quiet = {"BQEMU_ENABLE_FORMAT_EXTENSIONS": "false", "BQEMU_METRICS_ENABLED": "false"}
+        environment = os.environ | quiet | {"HOME": name}
+        # From its package; the emulator would try to download it.
+        spatial = "import duckdb_extensions as e; e.import_extension('spatial')"
+        subprocess.run([programs / "python", "-c", spatial], env=environment, check=True)
+        with _serving(command, port, Path(name), env=environment):
+            yield f"bigquery://test-project?api_endpoint=http://127.0.0.1:{port}"
+
+
+@contextmanager
+def s3():
+    """A mock of S3. Yields its endpoint."""
+    port = free_port()
+    command = [_beside_python("moto/bin/moto_server"), "-H", "127.0.0.1", "-p", str(port)]
+    with tempfile.TemporaryDirectory() as name, _serving(command, port, Path(name)):
+        yield f"http://127.0.0.1:{port}"

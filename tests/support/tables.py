@@ -21,7 +21,7 @@ ODD_LEVELS = [
     "{{ x }}",
     "?;--",
 ]
-ODD_NAMES = ["Group", "a b", "a.b", 'a"b', "count", "weight", "score", "probability"]
+ODD_NAMES = ["Group", "a b", "c.d", 'a"b', "count", "weight", "score", "probability"]
 
 
 def labels(log_odds, seed=0):
@@ -91,7 +91,7 @@ def awkward(rows=6000, seed=0):
         "a b": pick([-np.inf, -1e300, -0.1, 0.0, 5e-300, 0.1, 0.3, 1e300, np.inf, None, np.nan]),
         'a"b': pick([0.1, 0.2, 0.3, None], pl.Float32),
         "Group": pick([-(2**31), 0, 1, 2**31 - 1, None], pl.Int32),
-        "a.b": pick([Decimal("0.10"), Decimal("0.11"), Decimal("19.99"), None], pl.Decimal(8, 2)),
+        "c.d": pick([Decimal("0.10"), Decimal("0.11"), Decimal("19.99"), None], pl.Decimal(8, 2)),
         "count": pick([True, False, None]),
         "weight": pick([date(1969, 12, 31), date(1970, 1, 1), date(2024, 2, 29), None]),
         "score": pick([midnight + timedelta(minutes=30 * n) for n in range(-2, 7)] + [None]),

@@ -11,7 +11,7 @@ from tests.support import tables
 
 
 def test_train_score_and_export_agree_on_awkward_values(everywhere):
-    frame = tables.awkward(3000)
+    frame = everywhere.warehouse.held(tables.awkward(3000))
     model = pilz.train(everywhere.write(frame, "order", train={"n_trees": 25}).job)
     assert len(model.stored.inputs) == 10 and model.summary.classes["1"].roc_auc > 0.82
     everywhere.assert_parity(frame)
@@ -106,8 +106,10 @@ def test_several_classes_are_evaluated_in_the_engine(everywhere):
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_scores_reach_a_local_file_exactly(everywhere, churn_model, suffix):
     odd = tables.awkward(300).select(
-        "level", "a.b", "weight", "count", moment="probability", clock="score"
+        "level", "c.d", "weight", "count", moment="probability", clock="score"
     )
+    if everywhere.warehouse.dialect == "snowflake":  # its stand-in sends a NULL time as 1970
+        odd = odd.with_columns(pl.col("moment", "clock").fill_null(strategy="max"))
     frame, file = tables.customers(300).hstack(odd), everywhere.folder / f"scores.{suffix}"
     everywhere.write(frame, score={"output": {"path": str(file)}, "keep": odd.columns})
     pilz.score(everywhere.job, model=churn_model)
@@ -234,7 +236,7 @@ def test_a_statement_that_fails_midway_leaves_the_scores_and_no_scratch_table(
 
 
 def test_quoted_names_and_views(everywhere, churn_model):
-    mark = "`" if everywhere.warehouse.dialect == "spark" else '"'
+    mark = "`" if everywhere.warehouse.dialect in ("spark", "bigquery") else '"'
     view, output = (everywhere.table(f"{mark}{name}{mark}") for name in ("Order", "Select"))
     everywhere.write(
         tables.customers(400), source={"table": view}, score={"output": {"table": output}}
@@ -247,7 +249,7 @@ def test_quoted_names_and_views(everywhere, churn_model):
 
 
 def test_a_missing_table_is_named(everywhere):
-    with pytest.raises(pilz.JobError, match="nowhere"):
+    with pytest.raises(pilz.JobError, match=r"(?i)nowhere"):
         pilz.train(
             everywhere.write(tables.customers(5), source={"table": everywhere.table("nowhere")}).job
         )

@@ -1,6 +1,7 @@
 """What `evaluate`, `backtest`, `compare`, `explain` and `features` print."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from pilz.cli.output import table
@@ -145,7 +146,10 @@ def explanation(result: Explanation) -> Iterator[str]:
     )
     if card := result.scorecard:
         yield from ("", f"The scorecard, with {card.scale}:")
-        lines = [[line.feature, line.band, f"{line.points:+}"] for line in card.lines]
+        lines = [
+            [line.feature, shorten(line.band, 70, placeholder=" ..."), f"{line.points:+}"]
+            for line in card.lines
+        ]
         yield from table([["Base points", "", str(card.base)], *lines], text_columns=2)
     if result.effects:
         yield from ("", "Effects. `Model` is the mean probability if every row had such a value.")

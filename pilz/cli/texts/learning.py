@@ -42,7 +42,7 @@ def initialised(result: Initialised) -> Iterator[str]:
     if found.cutoff:
         yield f"Check the cutoff: each row sees its events up to and including {found.cutoff}."
     if found.needs_password:
-        yield "The password is not in the file. Set PGPASSWORD, or SPARK_TOKEN."
+        yield "The password is not in the file. Set PGPASSWORD, TRINO_PASSWORD or the like."
     yield f"Next: pilz train {shlex.quote(str(result.path))}"
 
 
@@ -50,7 +50,8 @@ def trained(model: Model) -> Iterator[str]:
     """What `train` learned from, what it left out, and how good the model is."""
     summary = model.summary
     if comparison := model.comparison:
-        verdict = "replaces" if comparison.replaced else "does not clearly beat"
+        kept = "is worse than" if comparison.gain.high < 0 else "does not clearly beat"
+        verdict = "replaces" if comparison.replaced else kept
         yield (
             f"The new model {comparison.new_id} {verdict} {comparison.current_id}: log loss "
             f"{comparison.new_log_loss:.5f} against {comparison.current_log_loss:.5f}, on "
@@ -62,10 +63,12 @@ def trained(model: Model) -> Iterator[str]:
         if not comparison.replaced:
             yield f"Kept {model.path}"
             return
+    billed = f", {model.bytes_scanned / 1e6:,.1f} MB scanned" if model.bytes_scanned else ""
     yield (
         f"Model {model.id}: {summary.trees:,} tree{'s' * (summary.trees != 1)} and "
         f"{summary.leaves:,} leaves from "
-        f"{summary.rows:,} rows ({model.scans:,} scans, {model.rows_fetched:,} rows fetched)."
+        f"{summary.rows:,} rows "
+        f"({model.scans:,} scans, {model.rows_fetched:,} rows fetched{billed})."
     )
     record = model.stored.training.record
     weighted = bool(record and "source.weight" in record.settings)
@@ -81,7 +84,7 @@ def trained(model: Model) -> Iterator[str]:
         yield "The rows were weighted to target.base_rate, and so is every figure."
     if cut := summary.size_cut:
         yield (
-            f"To fit train.max_sql_kb, the SQL was cut from about {cut.uncut_kb:,} KB to "
+            f"To fit train.max_sql_kb, the SQL was cut from about {cut.uncut_kb:,} KB to under "
             f"{cut.budget_kb:,}. On the validation rows, that took average precision from "
             f"{' to '.join(map(figure, cut.average_precision))}, and log loss from "
             f"{' to '.join(map(figure, cut.log_loss))}."

@@ -1,8 +1,9 @@
 """What an engine's SQL needs that sqlglot does not know. The defaults are standard SQL."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, call, case, cast
@@ -23,6 +24,9 @@ class Limits:
     case_depth: int | None = None
     columns: int | None = None
     name_bytes: int | None = None
+    view_bytes: int | None = None
+    inlined: int | None = None
+    """Names and constants in one expression, once every step is pasted into its uses."""
 
 
 class Dialect:
@@ -30,14 +34,18 @@ class Dialect:
 
     name: str
     limits = Limits()
-    fence = ""
-    """Ends a step that the planner would otherwise paste into every use of its columns."""
+    fence = "{}"
+    """Encloses a step that the planner would otherwise paste into every use of its columns."""
     not_stored = ""
     """Keeps the engine from storing the rows of a step that is read twice."""
     aliases_shadow = False
     """Whether an alias hides the column of that name from the rest of its SELECT."""
     prefers_if = False
     """Whether nested IF() is cheaper for the parser than nested CASE."""
+    bare_offset = True
+    """Whether OFFSET may stand without LIMIT."""
+    compiles_columns = False
+    """Whether each column becomes one Java method, which holds only 64 KB."""
     create_view = "CREATE OR REPLACE VIEW"
     advice = ""
     """A line for the header of exported SQL."""
@@ -52,6 +60,38 @@ class Dialect:
     def column_name(self, name: str) -> str:
         """What the engine calls a column that had this name in training."""
         return name
+
+    def output_name(self, name: str) -> str:
+        """What a column that Pilz adds is called, so that users need not quote it."""
+        return self.column_name(name)
+
+    def with_exact_names(self) -> "Dialect":
+        """This dialect, for a table whose columns are spelt exactly as in training."""
+        return self
+
+    def prepared(self, statement: Sql) -> Sql:
+        """The statement, changed where sqlglot would print it badly."""
+        return statement
+
+    def translated(self, written: Sql, *, is_condition: bool) -> str:
+        """SQL that a user wrote for another engine, as text for this one."""
+        return written.sql(self.name, unsupported_level=ErrorLevel.RAISE, comments=False)
+
+    def view_head(self, view: exp.Table) -> str:
+        """What precedes the SELECT of a view."""
+        return f"{self.create_view} {view.sql(self.name)} AS"
+
+    def common_bits(self, left: Sql, right: Sql) -> Sql:
+        """The bitwise AND of two whole numbers."""
+        return exp.Paren(this=exp.BitwiseAnd(this=left, expression=right))
+
+    def truth(self, value: bool) -> Sql:
+        """True or false, as the value of a column."""
+        return exp.Boolean(this=value)
+
+    def shown(self, column: Sql) -> Sql:
+        """A value of any type as text for a person."""
+        return cast(column, "TEXT")
 
     def string(self, value: str) -> Sql:
         """A text constant that no setting of the engine can read another way."""
@@ -139,6 +179,13 @@ def trimmed_fraction(value: Sql) -> Sql:
     without_zeros = nodes.call("RTRIM", value.copy(), nodes.text("0"))
     is_whole = exp.Like(this=without_zeros.copy(), expression=nodes.text("%."))
     return nodes.case([(is_whole, nodes.call("RTRIM", without_zeros, nodes.text(".")))], value)
+
+
+def float_in_full(column: Sql, floats: Sequence[str]) -> Sql:
+    """`Dialect.code_text`, for an engine that prints these types with an exponent."""
+    is_float = nodes.among(call("TYPEOF", column.copy()), [*map(nodes.text, floats)])
+    digits = exp.TryCast(this=cast(column.copy(), "TEXT"), to=exp.DataType.build("DECIMAL(38, 9)"))
+    return case([(is_float, cast(digits, "TEXT"))], cast(column, "TEXT"))
 
 
 class WithIsNan(Dialect):

@@ -1,4 +1,6 @@
-"""SQL for BigQuery, written from its documentation and not executed by the tests."""
+"""SQL for BigQuery, which the tests execute on ZetaSQL and on a stand-in."""
+
+import re
 
 from sqlglot import exp
 
@@ -12,8 +14,13 @@ class BigQuery(WithIsNan):
     """It has a size limit, and text can carry a collation that ignores case."""
 
     name = "bigquery"
-    limits = Limits(bytes=1_024_000, columns=10_000)
+    limits = Limits(bytes=1_024_000, columns=10_000, name_bytes=300, view_bytes=256_000)
+    bare_offset = False
     time_types = ("DATE", "DATETIME", "TIMESTAMP")
+
+    def column_name(self, name: str) -> str:
+        """As a load job names it: an underscore for each character that a name cannot hold."""
+        return re.sub(r"[^\w &%=+:'<>#|-]", "_", name)
 
     def exact_text(self, column: Sql) -> Sql:
         return call("COLLATE", cast(column, "TEXT"), text(""))

@@ -9,6 +9,12 @@ from pilz.codegen.dialects.base import Dialect, Limits
 from pilz.codegen.nodes import Sql, call, text, whole
 from pilz.model.columns import Kind
 
+SETTINGS: dict[str, object] = {
+    "max_ast_elements": 1_000_000,
+    "max_expanded_ast_elements": 10_000_000,
+    "join_use_nulls": 1,
+}
+
 
 class ClickHouse(Dialect):
     """Its aliases hide columns, and its casts refuse NULL, so it reads through functions."""
@@ -16,14 +22,14 @@ class ClickHouse(Dialect):
     name = "clickhouse"
     limits = Limits(bytes=262_144)
     aliases_shadow = True
-    suffix = (
-        "SETTINGS max_ast_elements = 1000000, max_expanded_ast_elements = 10000000, "
-        "join_use_nulls = 1"
-    )
+    suffix = "SETTINGS " + ", ".join(f"{key} = {value}" for key, value in SETTINGS.items())
 
     def string(self, value: str) -> Sql:
         escaped = re.sub(r"[\\'\x00-\x1f]", lambda c: f"\\x{ord(c[0]):02x}", value)
         return exp.var(f"'{escaped}'")
+
+    def common_bits(self, left: Sql, right: Sql) -> Sql:
+        return call("bitAnd", left, right)
 
     def number(self, column: Sql) -> Sql:
         # By way of text, as a direct cast of a decimal can be off in its last bit.

@@ -15,7 +15,7 @@ class MySQL(Dialect):
 
     name = "mysql"
     limits = Limits(bytes=16 * 2**20, columns=4096, name_bytes=64)
-    fence = f"LIMIT {2**63 - 1}"
+    fence = f"{{}} LIMIT {2**63 - 1}"
     time_types = ("DATE", "DATETIME(6)", "DATETIME(6)")
 
     def string(self, value: str) -> Sql:

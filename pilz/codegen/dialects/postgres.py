@@ -16,7 +16,7 @@ class Postgres(Dialect):
     not_stored = "NOT MATERIALIZED "
     limits = Limits(columns=1664, name_bytes=63)
     # A plain 0 is cast to bigint too late for the planner to see it, which rules out workers.
-    fence = "OFFSET '0'"
+    fence = "{} OFFSET '0'"
     advice = "On a large table, run SET jit = off first: compiling takes longer than scoring."
 
     def unquoted(self, name: str) -> str:

@@ -1,4 +1,4 @@
-"""SQL for Snowflake, written from its documentation and not executed by the tests."""
+"""SQL for Snowflake, which the tests execute on a stand-in."""
 
 import re
 
@@ -15,19 +15,26 @@ class Snowflake(Dialect):
 
     name = "snowflake"
     limits = Limits(bytes=1_000_000)
+    bare_offset = False
     time_types = ("DATE", "TIMESTAMP_NTZ", "TIMESTAMP_TZ")
 
     def unquoted(self, name: str) -> str:
         return name.upper()
 
     def column_name(self, name: str) -> str:
-        return name.upper() if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else name
+        return self.output_name(name)
+
+    def output_name(self, name: str) -> str:
+        return name.upper() if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_$]*", name) else name
+
+    def with_exact_names(self) -> Dialect:
+        return _ExactSnowflake()
 
     def double(self, value: float) -> Sql:
         return cast(nodes.double(value), "DOUBLE")
 
     def exact_text(self, column: Sql) -> Sql:
-        return call("COLLATE", cast(column, "TEXT"), text("utf8"))
+        return call("COLLATE", cast(column, "TEXT"), text(""))
 
     def clock(self, value: Sql, kind: Kind) -> Sql:
         in_utc = self.time(call("CONVERT_TIMEZONE", text("UTC"), value), Kind.TIMESTAMP)
@@ -39,3 +46,8 @@ class Snowflake(Dialect):
 
     def duration(self, column: Sql) -> Sql:
         return self.number(column)
+
+
+class _ExactSnowflake(Snowflake):
+    def column_name(self, name: str) -> str:
+        return name

@@ -5,8 +5,8 @@ import re
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects.base import EPOCH, Dialect
-from pilz.codegen.nodes import Sql, call, cast, text, whole
+from pilz.codegen.dialects.base import EPOCH, Dialect, float_in_full
+from pilz.codegen.nodes import Sql, call, cast, whole
 from pilz.errors import JobError
 from pilz.model.columns import Kind
 
@@ -30,11 +30,7 @@ class Spark(Dialect):
 
     def code_text(self, column: Sql) -> Sql:
         # From ten million on, Spark prints a double with an exponent.
-        is_float = nodes.among(call("TYPEOF", column.copy()), [text("double"), text("float")])
-        digits = exp.TryCast(
-            this=cast(column.copy(), "TEXT"), to=exp.DataType.build("DECIMAL(38, 9)")
-        )
-        return nodes.case([(is_float, cast(digits, "TEXT"))], cast(column, "TEXT"))
+        return float_in_full(column, ("double", "float"))
 
     def position(self) -> Sql:
         return call("MONOTONICALLY_INCREASING_ID")

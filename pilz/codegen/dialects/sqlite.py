@@ -12,7 +12,7 @@ class SQLite(Dialect):
 
     name = "sqlite"
     limits = Limits(case_depth=18, columns=2000)
-    fence = "LIMIT -1 OFFSET 0"
+    fence = "{} LIMIT -1 OFFSET 0"
     create_view = "CREATE VIEW"
 
     def string(self, value: str) -> Sql:

@@ -1,8 +1,9 @@
-"""SQL for SQL Server, written from its documentation and not executed by the tests."""
+"""SQL for SQL Server, which the tests check with Microsoft's parser."""
 
 import re
 
 from sqlglot import exp
+from sqlglot.errors import UnsupportedError
 
 from pilz.codegen import nodes
 from pilz.codegen.dialects.base import (
@@ -21,9 +22,26 @@ class TSql(Dialect):
     """Its comparisons ignore trailing spaces, and it nests CASE only ten deep."""
 
     name = "tsql"
-    limits = Limits(case_depth=10, columns=4096, name_bytes=128)
+    limits = Limits(case_depth=10, columns=4096, name_bytes=128, inlined=65_535)
     create_view = "CREATE OR ALTER VIEW"
     time_types = ("DATE", "DATETIME2", "DATETIMEOFFSET")
+
+    def translated(self, written: Sql, *, is_condition: bool) -> str:
+        if is_condition:  # only in a WHERE does sqlglot turn a boolean column into a comparison
+            select = nodes.select_from(exp.table_("t")).where(written)
+            return self.translated(select, is_condition=False).partition(" WHERE ")[2]
+        return super().translated(_without_steps(written), is_condition=False)
+
+    def view_head(self, view: exp.Table) -> str:
+        """A view is made in the current database, so its name cannot give another."""
+        here = super().view_head(exp.Table(this=view.this, db=view.args.get("db")))
+        return f"USE {view.args['catalog'].sql(self.name)};\nGO\n{here}" if view.catalog else here
+
+    def truth(self, value: bool) -> Sql:
+        return exp.Cast(this=nodes.whole(int(value)), to=exp.var("BIT"))
+
+    def shown(self, column: Sql) -> Sql:
+        return self.code_text(column)
 
     def string(self, value: str) -> Sql:
         # A backslash before a line break would join the lines, so breaks are spelt as codes.
@@ -66,3 +84,20 @@ class TSql(Dialect):
 
     def duration(self, column: Sql) -> Sql:
         return self.number(column)
+
+
+def _without_steps(query: Sql) -> Sql:
+    """With each CTE as a derived table, since a WITH cannot stand inside another query."""
+    while steps := query.find(exp.With):
+        if steps.recursive:
+            raise UnsupportedError("A recursive WITH cannot stand inside another query.")
+        owner, step = steps.parent, steps.expressions[0].pop()
+        assert owner is not None
+        if not steps.expressions:
+            steps.pop()
+        for table in list(owner.find_all(exp.Table)):
+            if not table.db and table.name.lower() == step.alias.lower():
+                alias = step.args["alias"].copy()
+                alias.set("this", exp.to_identifier(table.alias_or_name))
+                table.replace(exp.Subquery(this=step.this.copy(), alias=alias))
+    return query

@@ -1,11 +1,10 @@
 """One small adapter for each engine."""
 
-from importlib import import_module
 from typing import NamedTuple
 
 from pilz.codegen.dialects import DIALECTS, Dialect
 from pilz.darkwing.engine import Engine, OutputUse, Traffic
-from pilz.errors import JobError
+from pilz.errors import JobError, listing, optional
 from pilz.settings.source import Source
 
 
@@ -18,7 +17,15 @@ class _Adapter(NamedTuple):
 _DUCKDB = _Adapter("duckdb", "duckdb")
 _POSTGRES = _Adapter("postgres", "psycopg")
 _SPARK = _Adapter("spark", "pyspark")
-_SCHEMES = {"postgresql": _POSTGRES, "postgres": _POSTGRES, "sc": _SPARK}
+_SCHEMES = {
+    "postgresql": _POSTGRES,
+    "postgres": _POSTGRES,
+    "sc": _SPARK,
+    "trino": _Adapter("trino", "trino"),
+    "clickhouse": _Adapter("clickhouse", "clickhouse-connect"),
+    "snowflake": _Adapter("snowflake", "snowflake-connector-python"),
+    "bigquery": _Adapter("bigquery", "google-cloud-bigquery"),
+}
 
 
 def connect(
@@ -29,13 +36,7 @@ def connect(
     `data` is the frame, connection or session that the source stands for.
     """
     adapter = _adapter(source, data)
-    try:
-        module = import_module(f"{__name__}.{adapter.name}")
-    except ImportError as error:
-        raise JobError(
-            f"This source needs {adapter.driver} ({error}). In Pilz's checkout, run: "
-            f"pip install '.[{adapter.name}]'"
-        ) from None
+    module = optional(f"{__name__}.{adapter.name}", adapter.driver, adapter.name)
     engine: Engine = module.Adapter(source, traffic, use, data)
     return engine
 
@@ -58,8 +59,8 @@ def _adapter(source: Source, data: object) -> _Adapter:
     scheme = source.url.partition("://")[0].lower()
     if scheme not in _SCHEMES:
         raise JobError(
-            f"Pilz cannot connect to {scheme}:// URLs. It reads DuckDB, Parquet and CSV files, "
-            "postgresql:// and sc://. For another warehouse, train on an extract and use "
+            f"Pilz cannot connect to {scheme}:// URLs. It knows {listing(_SCHEMES)}, and data "
+            "files. For another warehouse, go through Trino, or train on an extract and use "
             "`pilz export`."
         )
     return _SCHEMES[scheme]

@@ -1,9 +1,11 @@
-"""DuckDB, which also reads Parquet and CSV files."""
+"""DuckDB, which also reads data files and the tables of a lake."""
 
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from pilz.darkwing.aggregates.checks import count_rows
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
 from pilz.darkwing.local_files import scratch_folder
 from pilz.darkwing.relation import Field, Relation, filtered, user_sql_of
-from pilz.darkwing.sources.csv.reader import encoding_remedy
+from pilz.darkwing.sources.csv.layout import encoding_remedy
 from pilz.darkwing.sources.files import file_relation, written_parquet
 from pilz.darkwing.sources.frames import scannable
 from pilz.errors import DataError, JobError, PilzError, RunError
@@ -66,6 +68,7 @@ class Adapter(Engine):
         super().__init__(traffic)
         self._data, self._output_catalog = data, ""
         self._frames: dict[int, str] = {}
+        self._lakes: dict[str, str] = {}
         self._cleanup, self._is_capped = ExitStack(), False
         with self._cleanup:
             self._thread = self._cleanup.enter_context(ThreadPoolExecutor(1))
@@ -160,9 +163,7 @@ class Adapter(Engine):
         if "Invalid unicode" in message or "encoded" in message:
             return DataError(f"{message}\n{encoding_remedy('source')}")
         if "state machine" in message:
-            return DataError(
-                "The CSV file mixes kinds of line end, or has a stray quote. Save it again."
-            )
+            return DataError("The CSV file mixes kinds of line end, or has a stray quote.")
         if isinstance(error, _BAD_JOB):
             return JobError(f"DuckDB cannot run the job's SQL. {message}")
         if isinstance(error, _BAD_DATA) or "not a valid DuckDB database" in message:
@@ -179,16 +180,39 @@ class Adapter(Engine):
         if source.storage == "frame":
             return self.frame_relation(self._data, source, section, trained)
         if source.is_file:
-            return file_relation(self, source, section, trained)
+            return file_relation(
+                self, self, source, section, trained, user_sql_of(source, self.dialect)
+            )
         return super().relation(source, section, trained)
+
+    def scratch(self) -> Path:
+        """With the two below, this makes it a `Workspace`."""
+        return Path(tempfile.mkdtemp(dir=self._copies))
+
+    @cached_property
+    def _copies(self) -> Path:
+        return self._cleanup.enter_context(scratch_folder())
+
+    def registered(self, label: str, opening: Callable[[], object]) -> exp.Table:
+        if label not in self._lakes:
+            self._register(view := f"pilz_lake{len(self._lakes)}", opening())
+            self._lakes[label] = view
+        return exp.table_(self._lakes[label])
+
+    def mount(self, filesystem: Any) -> None:
+        if not self._connection.filesystem_is_registered("s3"):
+            self._connection.register_filesystem(filesystem)
+
+    def _register(self, view: str, rows: object) -> None:
+        self._connection.register(view, rows)
+        if self._connection is self._data:
+            self._cleanup.callback(self._connection.unregister, view)
 
     def frame_relation(
         self, frame: object, source: Source, section: str, trained: Sequence[Column]
     ) -> Relation:
         view = self._frames.setdefault(id(frame), f"pilz_frame{len(self._frames) or ''}")
-        self._connection.register(view, scannable(frame, trained))
-        if self._connection is self._data:
-            self._cleanup.callback(self._connection.unregister, view)
+        self._register(view, scannable(frame, trained))
         select = filtered(exp.table_(view), source, section, user_sql_of(source, self.dialect))
         return Relation(select, self.describe(select), [self.dialect.position()])
 

@@ -1,8 +1,6 @@
 """Spark 4, through Spark Connect or a session from the caller."""
 
-import hashlib
 import logging
-import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -26,7 +24,7 @@ from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, call, cast, whole
 from pilz.darkwing.ddl import ViewDdl
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
-from pilz.darkwing.local_files import file_lock
+from pilz.darkwing.local_files import machine_lock
 from pilz.darkwing.relation import Field
 from pilz.darkwing.sources.files import written_parquet
 from pilz.errors import DataError, JobError, PilzError, RunError
@@ -153,11 +151,8 @@ class Adapter(Engine):
             return (catalog.getTable(name).description or "") if catalog.tableExists(name) else None
 
     def locking(self, table: exp.Table) -> AbstractContextManager[object]:
-        """Spark has no locks, so this holds only among runs on one machine."""
-        place = f"{self._source.url.partition(';')[0]} {table.db}.{table.name}".lower()
-        digest = hashlib.sha256(place.encode()).hexdigest()[:16]
-        lock = Path(tempfile.gettempdir(), f"pilz-spark-{digest}.lock")
-        return file_lock(lock, self.sql(table), self._source.timeout)
+        server = self._source.url.partition(";")[0]
+        return machine_lock(server, f"{table.db}.{table.name}", self._source.timeout)
 
     def spool(self, select: exp.Select, folder: Path) -> exp.Select:
         file = folder / "rows.parquet"

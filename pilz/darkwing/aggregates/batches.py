@@ -22,7 +22,7 @@ def probability_bins(
 ) -> list[list[int]]:
     """For each class, the stored scores counted into the bins of its distribution."""
     pipeline = Pipeline(scores)
-    predicted = _probabilities(pipeline, model)
+    predicted = _probabilities(engine, pipeline, model)
     pipeline.add("chances", [named(value, alias) for alias, value in predicted.items()])
     return number_bins(engine, pipeline, dict(zip(predicted, like, strict=True)))
 
@@ -37,7 +37,7 @@ def count_batch(
 ) -> Counts:
     """The batch's rows whose key has a label now."""
     pipeline, (relation, classes), dialect = Pipeline(scores), labelled, engine.dialect
-    predicted = _probabilities(pipeline, model)
+    predicted = _probabilities(engine, pipeline, model)
     ours, theirs = ({pipeline.alias("key"): _spelt(engine, part) for part in key} for _ in range(2))
     label, cost_columns = pipeline.alias("label"), {pipeline.alias("cost"): cost for cost in costs}
     pipeline.add("chances", [named(value, alias) for alias, value in (predicted | ours).items()])
@@ -68,7 +68,8 @@ def _spelt(engine: Engine, part: str) -> Sql:
     return engine.dialect.exact_text(engine.dialect.code(name(part)))
 
 
-def _probabilities(pipeline: Pipeline, model: StoredModel) -> dict[str, Sql]:
+def _probabilities(engine: Engine, pipeline: Pipeline, model: StoredModel) -> dict[str, Sql]:
     return {
-        pipeline.alias("chance"): cast(name(c), "DOUBLE") for c in model.target.probability_columns
+        pipeline.alias("chance"): cast(name(engine.dialect.column_name(c)), "DOUBLE")
+        for c in model.target.probability_columns
     }

@@ -151,6 +151,14 @@ def count_labels(
     names = class_names([_shown(value, target.kind) for value in values])
     # Rounded, since the last bits of a sum depend on how threads share the rows.
     weights = {row[0]: float(f"{row[5 if weight else 1]:.9g}") for row in found}
+    if (
+        weight
+        and 0 < (mean := sum(map(weights.__getitem__, values)) / max(sum(values.values()), 1)) < 1
+    ):
+        # Such weights are shares and not counts of rows, so only their ratios have a meaning.
+        scale = float(f"{1 / mean:.6g}")
+        weights = {value: total * scale for value, total in weights.items()}
+        weight = nodes.apply(exp.Mul, weight.copy(), engine.dialect.double(scale))
     labels = _merged(target, values, weights, dict(zip(values, names, strict=True)))
     spelt = {spelling for each in labels.values() for spelling in each.spellings}
     if weight and (rows := sum(row[1] - row[4] for row in found if row[0] in spelt)):
@@ -214,6 +222,7 @@ def _as_number(label: str) -> str:
 def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
     """The classes that the job asks for, or an error that says why there are none."""
     column, labels = label_counts.column, list(label_counts.labels.values())
+    counted = " A row whose `weight` is 0 does not count." * bool(label_counts.weight)
     if not labels:
         empty = (
             f"{column.name!r} is missing in every row"
@@ -221,12 +230,12 @@ def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
             else "it has no rows"
         )
         raise DataError(
-            f"There is nothing to learn from the source: {empty}. Check it and `where`."
+            f"There is nothing to learn from the source: {empty}. Check it and `where`.{counted}"
         )
     if len(labels) == 1:
         raise DataError(
             f"The target {column.name!r} has only one class, {labels[0].name!r}. Training needs "
-            "rows of at least two; check the source and `where`."
+            f"rows of at least two; check the source and `where`.{counted}"
         )
     if target.positive is not None or len(labels) == 2:
         labels = list(against_the_rest(_positive(label_counts, target), labels))

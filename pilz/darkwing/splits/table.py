@@ -64,7 +64,7 @@ class LabelledTable:
         series = frame.get_columns()
         label, role, split_hash = (each.cast(pl.Int64).to_numpy() for each in series[:3])
         values = {
-            column.name: comparable(fetched, _as_fetched(column)).rechunk()
+            column.name: comparable(_unmarked(fetched, column), _as_fetched(column)).rechunk()
             for column, fetched in zip(self.columns, series[4:], strict=False)
         }
         more = (*self.extras, *(self.champion[1:] if self.champion else ()))
@@ -167,3 +167,9 @@ def _as_fetched(column: Column) -> Column:
     """The engine has already made seconds of an interval or a time of day."""
     is_seconds = column.kind in (Kind.DURATION, Kind.CLOCK)
     return Column(name=column.name, kind=Kind.NUMBER) if is_seconds else column
+
+
+def _unmarked(fetched: pl.Series, column: Column) -> pl.Series:
+    """ClickHouse has no time without a zone, so it sends one as if it were in UTC."""
+    is_marked = column.kind is Kind.TIMESTAMP and fetched.dtype == pl.Datetime
+    return fetched.dt.replace_time_zone(None) if is_marked else fetched

@@ -7,13 +7,21 @@ from functools import cache
 from pilz.codegen.user_sql import table_named
 from pilz.darkwing.adapters.duckdb import Adapter as DuckDB
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
+from pilz.darkwing.local_files import scratch_folder
 from pilz.darkwing.stores.base import Store
 from pilz.darkwing.stores.file import FileStore
+from pilz.darkwing.stores.owned import OwnedTables
+from pilz.darkwing.stores.s3 import S3Store
+from pilz.darkwing.stores.staged import ReplacedStore, ViewStore
 from pilz.darkwing.stores.table import TableStore
-from pilz.darkwing.stores.view import ViewStore
 from pilz.errors import JobError
 from pilz.settings.base import is_path
 from pilz.settings.source import Output, Source
+
+_WITHOUT_TRANSACTIONS: dict[Replacing, type[OwnedTables]] = {
+    Replacing.SWAP_VIEW: ViewStore,
+    Replacing.REPLACE_TABLE: ReplacedStore,
+}
 
 
 @contextmanager
@@ -46,9 +54,12 @@ def opened_store(
                 stack.enter_context(DuckDB(None, traffic, opened)) if writes_locally else reader()
             )
 
-        if output.path:
-            yield FileStore(reader, writer, output.path, source.timeout)
+        if output.local_file:
+            yield FileStore(reader, writer, output.local_file, source.timeout)
+        elif output.path:
+            folder = stack.enter_context(scratch_folder())
+            yield S3Store(reader, writer, output.path, folder, source.timeout)
         else:
             table = table_named(output.table or "", "score.output.table", writer().dialect)
-            kind = ViewStore if writer().replacing is Replacing.SWAP_VIEW else TableStore
+            kind = _WITHOUT_TRANSACTIONS.get(writer().replacing, TableStore)
             yield kind(reader, writer, writer().placed(table))

@@ -1,5 +1,6 @@
 """What every store does: stage the new scores, then show them to readers all at once."""
 
+import re
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,12 @@ from pilz.model.columns import Kind
 
 ROW_HASH, AS_OF = "row_hash", "as_of"
 OLD = "pilz_old"
+OWN_COLUMN = re.compile(
+    r"probability(_.*)?|score|predicted|flagged|expected_saving|rank|reason_\d+(_value)?|baseline|"
+    r"contribution_.*|model_id|scored_at|row_hash|as_of",
+    re.DOTALL,
+)
+"""The names of the columns that Pilz adds to a row, but for a scorecard's `points`."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Merge:
         return exp.Exists(this=select_from(staged.subquery("pilz_new"), [whole(1)]).where(same))
 
     def _part(self, part: str, rows: str) -> Sql:
-        value = exp.column(part, rows, quoted=True)
+        value = nodes.of_table(rows, part)
         if part not in self.numbers:
             return value
         # So that 7, 7.0 and 007 are one key.

@@ -53,8 +53,15 @@ class FileStore(Store):
                 remove_leftovers(self._ledger)
             yield
 
+    def _local(self, file: Path) -> Path:
+        """The output or its ledger, ready to be read."""
+        return file
+
+    def _written(self, file: Path) -> None:
+        """The output or its ledger has just been replaced."""
+
     def rows(self) -> exp.Select | None:
-        if not self._path.exists():
+        if not self._local(self._path).exists():
             return None
         if not self._is_csv:
             return written_parquet(self._path)
@@ -68,7 +75,8 @@ class FileStore(Store):
 
     def refuse_foreign(self, model_ids: Collection[str]) -> None:
         """Pilz's mark on a row is the start of a run in the ledger, or the id of a job's model."""
-        if self._path.exists() and self._path.stat().st_size and not self._is_marked(model_ids):
+        file = self._local(self._path)
+        if file.exists() and file.stat().st_size and not self._is_marked(model_ids):
             raise JobError(
                 f"{self.name} exists, and Pilz did not write it, so it will not write there. "
                 "Choose another score.output.path, or remove the file yourself."
@@ -104,6 +112,7 @@ class FileStore(Store):
                 rows = select_from(rows.subquery("pilz_headed"), headed)
             options = "FORMAT csv, HEADER true" if self._is_csv else "FORMAT parquet"
             writer.run(f"COPY ({writer.sql(rows)}) TO {writer.quoted(str(scratch))} ({options})")
+        self._written(self._path)
         self.record(done)
 
     def runs(self) -> list[Entry]:
@@ -118,8 +127,10 @@ class FileStore(Store):
         write_bytes(
             self._ledger, b"".join(each + b"\n" for each in (*self._stored().splitlines(), line))
         )
+        self._written(self._ledger)
 
     def _stored(self) -> bytes:
+        self._local(self._ledger)
         with writing(self._ledger):
             return self._ledger.read_bytes() if self._ledger.exists() else b""
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from datetime import datetime
 
+import polars as pl
 from sqlglot import exp
 
 from pilz.codegen.nodes import Sql, cast, named, select_from
@@ -34,7 +35,8 @@ class OwnedTables(Store):
         if len(stem) > _LONGEST_STEM:  # PostgreSQL would cut the suffix off
             stem = stem[: _LONGEST_STEM - 8] + hashlib.sha256(stem).hexdigest()[:8].encode()
         table = self.table.copy()
-        table.set("this", exp.to_identifier(f"{stem.decode(errors='ignore')}_pilz_{suffix}", True))
+        ending = self.writer.dialect.unquoted(f"_pilz_{suffix}")
+        table.set("this", exp.to_identifier(stem.decode(errors="ignore") + ending, True))
         return table
 
     def exists(self, table: exp.Table) -> bool:
@@ -53,11 +55,14 @@ class OwnedTables(Store):
     def runs(self) -> list[Entry]:
         if not self.exists(self.ledger):
             return []
-        stored = self.writer.run(select_from(self.ledger.copy()))
+        stored = self.writer.run(select_from(self.ledger.copy())).rename(str.lower)
+        stored = stored.with_columns(pl.selectors.datetime().dt.replace_time_zone(None))
         return runs_of(stored.iter_rows(named=True), f"{self.ledger.db}.{self.ledger.name}")
 
     def record(self, entry: Entry) -> None:
-        row = exp.Select(expressions=[named(self._value(v, COLUMN_TYPES[k]), k) for k, v in entry])
+        spelt = self.writer.dialect.output_name
+        values = [named(self._value(v, COLUMN_TYPES[k]), spelt(k)) for k, v in entry]
+        row = exp.Select(expressions=values)
         if self.exists(self.ledger):
             self.writer.ddl.insert(self.ledger, row.named_selects, row)
         else:
@@ -66,7 +71,9 @@ class OwnedTables(Store):
     def _value(self, value: object, type_name: str) -> Sql:
         dialect = self.writer.dialect
         shown = value.isoformat(" ") if isinstance(value, datetime) else str(value)
-        literal = exp.Null() if value is None else dialect.string(shown.replace("\0", ""))
+        literal = (
+            cast(exp.Null(), "TEXT") if value is None else dialect.string(shown.replace("\0", ""))
+        )
         return (
             dialect.time(literal, Kind.TIMESTAMP)
             if type_name == "TIMESTAMP"

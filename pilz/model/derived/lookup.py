@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -44,6 +44,21 @@ class Lookup(DerivedFeature):
         if any(len(key) != len(self.columns) for key in keys):
             raise ValueError(f"the keys of {self.name!r} do not fit its columns")
         return ((column, [key[at] for key in keys]) for at, column in enumerate(self.columns))
+
+    def parts(self, most: int) -> list[Self]:
+        """Lookups that add up to this one. Those of several columns have `most` keys at most."""
+        cells = sorted(
+            ((key, grade) for grade, keys in self.grades.items() for key in keys), key=repr
+        )
+        if not self.columns[1:] or len(cells) <= most:
+            return [self]
+        parts = []
+        for start in range(0, len(cells), most):
+            grades: dict[int, list[LookupKey]] = {}
+            for key, grade in cells[start : start + most]:
+                grades.setdefault(grade, []).append(key)
+            parts.append(self.model_copy(update={"grades": grades}))
+        return parts
 
     def sql(self, writer: SqlWriter[Expression]) -> Expression:
         def cases(

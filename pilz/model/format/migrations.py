@@ -47,6 +47,11 @@ def _from_1(content: Content) -> Content:
     if dates & set(profile.get("columns", ())):  # it profiled scores as if every date were missing
         training = training | {"profile": profile | {"log_odds": []}}
     content = content | {"training": _without(training, "roles") | {"split": training.get("roles")}}
+    # Its files were read with their stray spaces, which its levels and its outputs' keys hold.
+    content["columns"] = [
+        column | {"written": column.get("written", {}) | {"verbatim": True}}
+        for column in content.get("columns", ())
+    ]
     if not (tuning := content.get("tuning")):
         return content
     on_rows = {"on_rows": "source" in tuning}

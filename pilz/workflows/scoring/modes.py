@@ -1,6 +1,5 @@
 """What each scoring mode adds to a row, and what it asks of the scores so far."""
 
-import re
 from collections.abc import Sequence
 from datetime import date
 from itertools import dropwhile, pairwise
@@ -9,15 +8,9 @@ from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
 from pilz.darkwing.related.tables import uses_as_of
 from pilz.darkwing.relation import mentions_as_of
-from pilz.darkwing.stores.base import AS_OF, ROW_HASH, Store
+from pilz.darkwing.stores.base import AS_OF, OWN_COLUMN, ROW_HASH, Store
 from pilz.errors import JobError
 from pilz.workflows.session.run import Run
-
-_WRITTEN = re.compile(
-    r"probability(_.*)?|score|predicted|flagged|expected_saving|rank|reason_\d+(_value)?|baseline|"
-    r"contribution_.*|model_id|scored_at|row_hash|as_of",
-    re.DOTALL,
-)
 
 
 def earlier_scores(run: Run, store: Store, scoring: Scoring, batch: date | None) -> Select | None:
@@ -62,7 +55,10 @@ def _refuse_rewriting_the_past(run: Run, store: Store, batch: date | None) -> No
 
 def added_columns(stored: Sequence[str], written: Sequence[str]) -> list[str]:
     """The output's columns that someone else added. A key and kept columns come first."""
-    after_copies = dropwhile(lambda column: not _WRITTEN.fullmatch(column), stored)
+    after_copies = dropwhile(lambda column: not OWN_COLUMN.fullmatch(column), stored)
     # A scorecard's `points` come right after `score`. Anywhere else, they are a user's.
-    ours = {*written, *(["points"] if ("score", "points") in pairwise(stored) else [])}
-    return [c for c in after_copies if c not in ours and not _WRITTEN.fullmatch(c)]
+    ours = {
+        *map(str.lower, written),
+        *["points"] * (("score", "points") in pairwise(map(str.lower, stored))),
+    }
+    return [c for c in after_copies if c.lower() not in ours and not OWN_COLUMN.fullmatch(c)]

@@ -1,6 +1,7 @@
 """Refuse to write over a file that the job reads, or writes for another purpose."""
 
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from pilz.darkwing.sources.files import matching_files, split_glob
@@ -14,12 +15,16 @@ from pilz.settings.job import Job
 def guard_written(job: Job, more: Mapping[str, str | Path | None]) -> None:
     """Check the job's own outputs and `more`, each named as the user gave it."""
     output = job.score.output
-    written = {"model": job.model, "score.output.path": output and output.path, **more}
+    written = {"model": job.model, "score.output.path": output and output.local_file, **more}
     taken = dict(_read(job))
+    if output and output.path and not output.local_file:
+        for url in (job.source.url, job.scoring_source.url, *(r.url for r in job.features.related)):
+            if url and any(fnmatchcase(output.path, p) for p in (url, f"{url.rstrip('/')}/*")):
+                raise JobError(f"score.output.path is {output.path}, which the job also reads.")
     if output and output.url and is_path(output.url):
         taken["the output database"] = output.url
-    if output and output.path:
-        taken["the ledger"] = str(ledger_beside(output.path))
+    if output and output.local_file:
+        taken["the ledger"] = str(ledger_beside(output.local_file))
     if job.model:
         taken["a kept model"] = str(History(job.model).folder / "*.json")
     for key, path in written.items():
@@ -43,12 +48,16 @@ def _read(job: Job) -> Iterator[tuple[str, str]]:
     }
     for section, source in sources.items():
         if is_path(source.url):
-            yield f"read as {section}.url", source.url
+            yield f"read as {section}.url", _files_of(source.url)
         if source.query_file:
             yield f"read as {section}.query_file", str(source.query_file)
     for related in job.features.related:
-        if file := related.url or related.query_file:
-            yield f"read as the related table {related.title!r}", str(file)
+        if (file := related.url or related.query_file) and is_path(str(file)):
+            yield f"read as the related table {related.title!r}", _files_of(str(file))
+
+
+def _files_of(url: str) -> str:
+    return f"{url}/**/*.parquet" if Path(url).is_dir() else url
 
 
 def _covers(url: str, path: Path) -> bool:

@@ -8,10 +8,10 @@ from pilz.darkwing.adapters import is_connection
 from pilz.errors import JobError, did_you_mean
 from pilz.model.format.file import load_model
 from pilz.model.model import StoredModel
-from pilz.settings.base import CONNECTION_URL, FRAME_URL
+from pilz.settings.base import CONNECTION_URL, FRAME_URL, is_path
 from pilz.settings.job import Job
 from pilz.settings.load import Overrides, build_job, load_job, parse_overrides
-from pilz.settings.source import PARQUET_SUFFIXES, TEXT_SUFFIXES
+from pilz.settings.source import DATA_SUFFIXES, S3
 
 JobOrData = str | Path | Mapping[str, Any] | Any
 """A job file, a job as a mapping, or else the `data` itself."""
@@ -68,10 +68,13 @@ def given_model(options: Options) -> StoredModel | None:
 
 
 def is_data_file(name: object) -> bool:
-    """Whether this names a Parquet or CSV file, and not a table or a job."""
-    return isinstance(name, str | Path) and str(name).lower().removesuffix(".gz").endswith(
-        PARQUET_SUFFIXES + TEXT_SUFFIXES
-    )
+    """Whether this names data files, and not a table or a job."""
+    if not isinstance(name, str | Path):
+        return False
+    # A folder may be called as a table is, so it must be written as a path.
+    is_folder = (isinstance(name, Path) or "/" in name) and Path(name).is_dir()
+    spelt = str(name).lower().removesuffix(".gz")
+    return is_folder or spelt.endswith(DATA_SUFFIXES) or spelt.startswith(S3)
 
 
 def labelled_rows(on: str | Path | None, where: str | None) -> dict[str, Any]:
@@ -79,7 +82,9 @@ def labelled_rows(on: str | Path | None, where: str | None) -> dict[str, Any]:
     keys: dict[str, Any] = {}
     if on is not None:
         keys["evaluate.source"] = (
-            {"url": Path(on).absolute()} if is_data_file(on) else {"table": str(on)}
+            {"url": Path(on).absolute() if is_path(str(on)) else on}
+            if is_data_file(on)
+            else {"table": str(on)}
         )
     return keys | ({"evaluate.source.where": where} if where else {})
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pilz.atomic import writing
 from pilz.codegen.pipeline import Select
+from pilz.cores import claim_thread_pool
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Engine, OutputUse, Traffic
 from pilz.darkwing.out_of_sample import with_sketch
@@ -79,6 +80,9 @@ def started(
     where: str | None = None,
 ) -> Iterator[Run]:
     """`as_of` is for the rows to score; `on` and `where` pick labelled rows to measure."""
+    if hasattr(job, "stored"):  # a model, which needs no job
+        job, options = {}, {**options, "model": job}
+    claim_thread_pool()
     picked = labelled_rows(on, where)
     loaded, data = job_and_data(job, options, picked)
     if as_of is not None:

@@ -148,9 +148,11 @@ def _measured(
         column=source.classes.column.name, classes=names, base_rates=tuple(rates.tolist())
     )
     # The file holds nothing of a column that scoring does not read. But a fold may well have
-    # chosen another of several like aggregates, and could not be measured again without it.
+    # chosen another of several like aggregates or, if it had to be cut down, other columns. It
+    # could not be measured again without them.
     events = set(source.related.names) - set(source.related.without_events.names)
-    kept = read | events & set().union(*(fold.columns_read() for fold in fitted.folds))
+    by_folds = set[str]().union(*(fold.columns_read() for fold in fitted.folds))
+    kept = read | (by_folds if size_cut and not split.has_holdout else events & by_folds)
     folds = () if split.has_holdout else tuple(fold.only_on(kept) for fold in fitted.folds)
     related = source.related.only(kept) if kept & set(source.related.names) else RelatedTables()
     columns = tuple(column for column in fetched if column.name in kept)

@@ -15,6 +15,7 @@ from pilz.settings.base import is_path
 from pilz.settings.job import Job
 from pilz.settings.load import assign
 from pilz.settings.related import Related
+from pilz.settings.source import WITHOUT_TYPES
 
 _LISTED = 40
 
@@ -41,9 +42,14 @@ class Findings:
 
 
 def without_secret(url: str) -> str:
-    """Spark's token is read from a variable; PostgreSQL finds its password itself."""
-    url = redacted(url).replace(":***@", "@").replace("token=***", "token=${SPARK_TOKEN}")
-    return re.sub(r"(?i)\w*password=\*\*\*&?", "", url).rstrip("?&") if "***" in url else url
+    """A client finds its password itself. Any other secret is read from a variable."""
+    url = redacted(url).replace(":***@", "@").replace(";token=***", ";token=${SPARK_TOKEN}")
+    if "***" not in url:
+        return url
+    url = re.sub(r"(?i)\w*password=\*\*\*&?", "", url).rstrip("?&")
+    return re.sub(
+        r"([\w.-]+)=\*\*\*", lambda m: f"{m[1]}=${{{re.sub('[.-]', '_', m[1]).upper()}}}", url
+    )
 
 
 def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) -> str:
@@ -79,7 +85,7 @@ def _settings(job: Job, found: Findings, path: Path) -> dict[str, Any]:
     if len(found.classes) == 2:
         target["positive"] = _literal(list(found.classes)[1])
     stem = re.sub(r"\W+", "_", path.stem).lower()
-    output = {"path": f"{stem}_scores.{'csv' if source.storage == 'csv' else 'parquet'}"}
+    output = {"path": f"{stem}_scores.{'csv' if source.storage in WITHOUT_TYPES else 'parquet'}"}
     if Path(source.url).name != Path(source.url).name.translate(str.maketrans("", "", "*?[")):
         output = {"path": f"{stem}_scores/{output['path']}"}  # out of the pattern's reach
     return {
@@ -140,7 +146,7 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
         "Check the cutoff: each row sees related rows whose `time` is no later than it.",
     ] * bool(found.cutoff)
     source = [
-        "The password is not kept here. Set PGPASSWORD or SPARK_TOKEN."
+        "The password is not kept here. Set PGPASSWORD, TRINO_PASSWORD or the like."
     ] * found.needs_password
     source += ["With a `key`, each score names its row. Without one, scores are in row order."] * (
         not found.key

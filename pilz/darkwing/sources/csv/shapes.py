@@ -1,6 +1,6 @@
 """Survey what every cell of a CSV file looks like, in one pass of the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntFlag, auto
 
 from sqlglot import exp
@@ -34,7 +34,7 @@ class CellShape(IntFlag):
     CLOCK = auto()
     BOOLEAN = auto()
     DIGITS = auto()  # 01234, or too long for a number to hold exactly
-    AMOUNT = auto()  # $12, 5%
+    AMOUNT = auto()  # $12, 5% or (3), beside the shape of its number
     WORD = auto()  # NA and the like: missing among numbers, but text among text
     TEXT = auto()
 
@@ -59,7 +59,7 @@ _PATTERNS = {
     CellShape.SPACED: _SPACED,
     CellShape.DATE: _DAY,
     CellShape.TIMESTAMP: rf"{_DAY}[T ]{_TIME}",
-    CellShape.INSTANT: rf"{_DAY}[T ]{_TIME}(Z| UTC|[+-]\d\d(:?\d\d)?)",
+    CellShape.INSTANT: rf"{_DAY}[T ]{_TIME}(Z| UTC| ?[+-]\d\d(:?\d\d)?)",
     CellShape.SPELT_DATE: (
         r"(?i)(\d\d?[./-]\d\d?[./-]\d\d(\d\d)?|\d{4}[./]\d\d?[./]\d\d?"
         r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
@@ -67,8 +67,11 @@ _PATTERNS = {
     ),
     CellShape.CLOCK: r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?",
     CellShape.BOOLEAN: "(?i)true|false",
-    CellShape.AMOUNT: rf"[+-]?{_UNIT} ?-?\d[\d.,]*|[+-]?\d[\d.,]*[{SPACES}]?{_UNIT}|\(\d[\d.,]*\)",
 }
+_FIGURES = rf"(\d[\d.,{SPACES}]*|\.\d+)"
+_WITH_UNIT = rf"[+-]?{_UNIT} ?-?{_FIGURES}|[+-]?{_FIGURES}{_UNIT}"
+_AMOUNT = rf"{_WITH_UNIT}|\(({_WITH_UNIT}|{_FIGURES})\)|{_UNIT} ?\({_FIGURES}\)"
+_NO_DATES = ("0000-00-00", "0000-00-00 00:00:00")
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,11 @@ class Survey:
     example: str | None
     is_padded: bool
     """Whether every cell starts with a space, as in a file with one after each delimiter."""
+    has_spaces: bool = False
+    """Whether any cell starts or ends with one."""
+    units: tuple[str, ...] = ()
+    is_bare: bool = False
+    """Whether a number other than 0 has no unit."""
 
 
 def trimmed(column: str) -> Sql:
@@ -90,9 +98,17 @@ def trimmed(column: str) -> Sql:
     return call("TRIM", name(column), text(" \t\u00a0"))
 
 
+def without_unit(cell: Sql) -> Sql:
+    """An amount as a plain number. One in parentheses is negative, as accountants write it."""
+    plain = call("REGEXP_REPLACE", cell, text(rf"[{SPACES}]*{_UNIT} ?|\)"), text(""), text("g"))
+    return call("REPLACE", plain, text("("), text("-"))
+
+
 def is_missing_word(value: Sql, options: Csv) -> Sql:
     """True for a word that means missing among numbers or dates."""
-    words = sorted(MISSING_WORDS | {word.strip().lower() for word in options.missing})
+    words = sorted(
+        MISSING_WORDS | {*_NO_DATES} | {word.strip().lower() for word in options.missing}
+    )
     return nodes.among(exp.Lower(this=value), [text(word) for word in words])
 
 
@@ -108,22 +124,31 @@ def survey(engine: Engine, cells: Cells, options: Csv) -> dict[str, Survey]:
         name("at"),
         named(trimmed("cell"), "cell"),
         padded,
+        named(nodes.apply(exp.NEQ, name("cell"), trimmed("cell")), "spaced"),
         named(nodes.count_rows(), "cells"),
     ]
     distinct = exp.Select(expressions=counted, from_=exp.From(this=long))
     pipeline.add_select("distinct", distinct.group_by("ALL", dialect="duckdb", copy=False))
+    is_amount = call("REGEXP_FULL_MATCH", name("cell"), text(_AMOUNT))
+    pipeline.extend("amounts", [named(is_amount, "is_amount")])
+    number = case([(name("is_amount"), without_unit(name("cell")))], name("cell"))
+    pipeline.extend("numbers", [named(number, "plain")])
     pipeline.extend("shapes", [named(_shape(options), "shape")])
     found = engine.scan(
         pipeline.finish(pipeline.select(_summary()).group_by(name("at"), copy=False))
     )
-    surveys = {int(at): Survey(CellShape(shapes), *rest) for at, shapes, *rest in found.iter_rows()}
+    surveys = {}
+    for at, shapes, *facts, is_amount, units, is_bare in found.iter_rows():
+        every = CellShape(shapes) | (CellShape.AMOUNT if is_amount else 0)
+        units = tuple(sorted(filter(None, units)))
+        surveys[int(at)] = replace(Survey(every, *facts), units=units, is_bare=is_bare)
     empty = Survey(CellShape(0), 0, 0, None, None, False)
     return {column: surveys.get(index, empty) for index, column in enumerate(cells.names)}
 
 
 def _shape(options: Csv) -> Sql:
     matches = [
-        (call("REGEXP_FULL_MATCH", name("cell"), text(pattern)), whole(shape))
+        (call("REGEXP_FULL_MATCH", name("plain"), text(pattern)), whole(shape))
         for shape, pattern in _PATTERNS.items()
     ]
     if options.date_format:
@@ -140,6 +165,7 @@ def _summary() -> list[Sql]:
     def total(value: Sql) -> Sql:
         return nodes.cast(exp.Coalesce(this=exp.Sum(this=value), expressions=[whole(0)]), "BIGINT")
 
+    unit = call("REGEXP_EXTRACT", name("cell"), text(_UNIT))
     values = [
         call("BIT_OR", name("shape")),
         total(only("cells", exp.NEQ, CellShape.WORD)),
@@ -151,5 +177,9 @@ def _summary() -> list[Sql]:
             case([(nodes.below(name("shape"), whole(CellShape.WORD)), name("shape"))]),
         ),
         call("BOOL_AND", name("padded")),
+        call("BOOL_OR", name("spaced")),
+        call("BOOL_OR", name("is_amount")),
+        call("LIST", exp.Distinct(expressions=[case([(name("is_amount"), unit)])])),
+        call("BOOL_OR", call("REGEXP_FULL_MATCH", name("cell"), text(r"[^$€£¥%]*[1-9][^$€£¥%]*"))),
     ]
     return [name("at"), *(named(value, f"summary{index}") for index, value in enumerate(values))]

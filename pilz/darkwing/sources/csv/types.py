@@ -6,6 +6,7 @@ Where a column could be read two ways, it gets a doubt that names the key to set
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from itertools import product
 from typing import Any
 
@@ -24,7 +25,9 @@ from pilz.darkwing.sources.csv.shapes import (
     is_missing_word,
     survey,
     trimmed,
+    without_unit,
 )
+from pilz.model.base import words_of
 from pilz.model.columns import Column, Kind, Written
 from pilz.settings.source import Csv
 
@@ -36,6 +39,8 @@ _TIME = CellShape.DATE | CellShape.TIMESTAMP | CellShape.INSTANT | CellShape.SPE
 _WHOLE = CellShape.WHOLE | CellShape.WHOLE_POINT | CellShape.WHOLE_COMMA
 _CODES = (CellShape.WHOLE, CellShape.DATE, CellShape.TIMESTAMP)
 """What a key or a code may be, besides text."""
+_BIRTH = re.compile(r"birth|\b(dob|born)\b|geburt|naissance|nacimiento")
+_YEARS_AHEAD = 10
 _FEW_STRAYS = 0.1
 """A column of numbers with more text than this is text; with less, it is a mistake."""
 _DAYS = [
@@ -71,6 +76,7 @@ class _Typer:
     ) -> None:
         self._engine, self._cells, self._options, self._section = engine, cells, options, section
         self._surveys = survey(engine, cells, options)
+        self._is_verbatim = any(column.written.verbatim for column in trained)
         by_name = {column.name.lower(): column for column in reversed(trained)}
         self._trained = {c: by_name[c.lower()] for c in cells.names if c.lower() in by_name}
 
@@ -93,8 +99,9 @@ class _Typer:
             return self._text(column)
         if trained is Kind.NUMBER:
             shapes = shapes & ~CellShape.DIGITS | CellShape.WHOLE
-        if shapes in _NUMBER:
-            return self._number(column, seen)
+        if shapes in _NUMBER | CellShape.AMOUNT:
+            doubt = self._unit_doubt(column, seen)
+            return self._text(column, doubt) if doubt else self._number(column, seen)
         if shapes in _TIME:
             return self._time(column, shapes)
         if shapes is CellShape.CLOCK:
@@ -103,18 +110,31 @@ class _Typer:
             return self._cast(column, self._cell(column), "BOOLEAN", Kind.BOOLEAN)
         return self._text(column, self._doubt(seen, shapes))
 
-    def _doubt(self, seen: Survey, shapes: CellShape) -> str:
-        if shapes in _NUMBER | CellShape.AMOUNT:
+    def _unit_doubt(self, column: str, seen: Survey) -> str:
+        """A sign of money changes no number, but 5% is 5 in one file and 0.05 in the next."""
+        known, unit = self._trained.get(column), "".join(seen.units) or None
+        if seen.units[1:] or (unit == "%" and seen.is_bare):
+            return f"mixes units, such as in {seen.example!r}. Give all its numbers the same one"
+        then = known.written.unit if known and known.kind is Kind.NUMBER else unit
+        if unit != then and (unit or seen.is_bare) and ("%" in (unit, then) or (unit and then)):
             return (
-                f"holds amounts with a unit, such as {seen.example!r}. Save them as plain numbers"
+                f"has {f'the unit {unit}' if unit else 'no unit'}, but had {then or 'none'} in "
+                "training. Save it as it was then"
             )
-        rest, few = shapes & ~CellShape.TEXT, seen.text_cells <= _FEW_STRAYS * seen.cells
+        return ""
+
+    def _doubt(self, seen: Survey, shapes: CellShape) -> str:
+        rest, few = (
+            shapes & ~(CellShape.TEXT | CellShape.AMOUNT),
+            seen.text_cells <= _FEW_STRAYS * seen.cells,
+        )
         for noun, family in (("numbers", _NUMBER), ("dates", _TIME)):
             if rest in family and few:
                 return (
                     f"holds {noun}, but {seen.text_cells:,} of its cells do not, such as "
                     f"{seen.first_text!r}. If that means missing, add it to "
-                    f"{self._section}.csv.missing"
+                    f"{self._section}.csv.missing; if it is a second header, set "
+                    f"{self._section}.csv.skip"
                 )
         if shapes in _NUMBER | _TIME:
             return f"mixes numbers with dates such as {seen.example!r}. Correct the file"
@@ -131,7 +151,13 @@ class _Typer:
 
     def _text(self, column: str, doubt: str = "") -> _Typed:
         seen, value = self._surveys[column], name(column)
-        if seen.is_padded:
+        known = self._trained.get(column)
+        keeps_spaces = self._is_verbatim or (
+            known and any(isinstance(v, str) and v != v.strip() for v in known.levels)
+        )
+        if seen.has_spaces and not keeps_spaces:
+            value = call("NULLIF", trimmed(column), text(""))
+        elif seen.is_padded:
             value = call("NULLIF", call("LTRIM", value), text(""))
         described = f"text such as {seen.first_text or seen.example!r}"
         return _Typed(Field(column, described, Kind.TEXT, doubt), value)
@@ -140,11 +166,14 @@ class _Typer:
         return _Typed(Field(column, to, kind, written=Written(**written)), cast(value, to))
 
     def _number(self, column: str, seen: Survey) -> _Typed:
-        shapes, value = seen.shapes & ~CellShape.WORD, self._cell(column)
+        shapes, value = seen.shapes & ~(CellShape.WORD | CellShape.AMOUNT), self._cell(column)
+        unit = "".join(seen.units) or None
+        if CellShape.AMOUNT in seen.shapes:
+            value = without_unit(value)
         if shapes in CellShape.WHOLE:
             mark = self._options.decimal or self._file_mark()
-            return self._cast(column, value, "BIGINT", Kind.CODE, decimal=mark)
-        mark = self._decimal_mark(column, shapes)
+            return self._cast(column, value, "BIGINT", Kind.CODE, decimal=mark, unit=unit)
+        mark = self._decimal_mark(column, shapes) or ("." if unit in ("$", "£") else None)
         if mark is None or shapes & (_SAYS_COMMA if mark == "." else _SAYS_POINT):
             key = f"{self._section}.csv.decimal"
             doubt = f"holds {seen.example!r}, whose mark may be decimal or thousands. Set {key}"
@@ -159,13 +188,16 @@ class _Typer:
             "DOUBLE",
             Kind.NUMBER,
             decimal=mark,
+            unit=unit,
         )
 
     def _file_mark(self) -> str | None:
         """The decimal mark that the file's numbers show, if they show one."""
         every = CellShape(0)
         for seen in self._surveys.values():
-            every |= seen.shapes if seen.shapes in _NUMBER | CellShape.WORD else 0
+            every |= (
+                seen.shapes if seen.shapes in _NUMBER | CellShape.WORD | CellShape.AMOUNT else 0
+            )
         return _mark_of(every)
 
     def _decimal_mark(self, column: str, shapes: CellShape) -> str | None:
@@ -189,7 +221,8 @@ class _Typer:
         if CellShape.INSTANT in shapes and shapes is not CellShape.INSTANT:
             return self._text(column, "mixes times with and without a time zone. Correct the file")
         if shapes is CellShape.INSTANT:
-            return self._cast(column, self._cell(column), "TIMESTAMPTZ", Kind.INSTANT)
+            joined = call("REGEXP_REPLACE", self._cell(column), text(" ([+-])"), text(r"\1"))
+            return self._cast(column, joined, "TIMESTAMPTZ", Kind.INSTANT)
         if shapes is CellShape.DATE:
             return self._cast(column, self._cell(column), "DATE", Kind.DATE)
         return self._cast(column, self._cell(column), "TIMESTAMP", Kind.TIMESTAMP)
@@ -218,9 +251,32 @@ class _Typer:
             problem = f"holds dates such as {example!r} where day and month could be either way"
             return self._text(column, f"{problem}. Set {key}")
         parsed, order = _parsed("STRPTIME", self._cell(column), chosen), _is_day_first(chosen[0])
+        century = self._century(column, parsed) if "%y" in chosen[0] else "nearest"
+        if century is None:
+            return self._text(
+                column,
+                f"holds years of two digits, such as in {example!r}, whose century is in doubt. "
+                f"Set {self._section}.csv.century to past or nearest",
+            )
+        if century == "past":
+            earlier = exp.Sub(this=parsed.copy(), expression=exp.var("INTERVAL 100 YEAR"))
+            parsed = case([(nodes.below(exp.CurrentDate(), parsed.copy()), earlier)], parsed)
+        written = {"day_first": order, "century": century if "%y" in chosen[0] else None}
         if any("%M" in spelling for spelling in chosen):
-            return self._cast(column, parsed, "TIMESTAMP", Kind.TIMESTAMP, day_first=order)
-        return self._cast(column, parsed, "DATE", Kind.DATE, day_first=order)
+            return self._cast(column, parsed, "TIMESTAMP", Kind.TIMESTAMP, **written)
+        return self._cast(column, parsed, "DATE", Kind.DATE, **written)
+
+    def _century(self, column: str, parsed: Sql) -> str | None:
+        """Nobody is born later than today. Any other date may lie some years ahead."""
+        if stated := self._options.century or self._written(column).century:
+            return stated
+        if self._is_verbatim:
+            return "nearest"
+        if _BIRTH.search(words_of(column)):
+            return "past"
+        select = Pipeline(self._cells.select).grouped([], [exp.Max(this=parsed.copy())])
+        latest = self._engine.scan(select).item()
+        return "nearest" if latest.year <= date.today().year + _YEARS_AHEAD else None
 
     def _failures(self, column: str, spellings: list[list[str]]) -> list[tuple[int, str]]:
         """For each spelling: how many values it does not read as a date after 1000, and one."""
