@@ -31,7 +31,7 @@ lint: .venv/.with-lint .venv/.with-test .venv/.with-test-engines
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.with-benchmark .venv/.with-postgres .venv/.with-spark
+benchmark: .venv/.with-benchmark .venv/.with-test-engines .venv/trino
 	$(BIN)/python -m benchmarks $(DATA)
 
 $(BIN)/python:

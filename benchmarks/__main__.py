@@ -28,6 +28,8 @@ PARTS = {
     "rarity": ablations.rarity,
     "postgres": servers.postgres,
     "postgres-scoring": servers.postgres_scoring,
+    "trino": servers.trino,
+    "clickhouse": servers.clickhouse,
     "spark": servers.spark,
     "hundred-million": scale.hundred_million,
 }

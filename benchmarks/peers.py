@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Callable, Mapping
 from itertools import combinations
+from urllib.parse import parse_qsl, urlsplit
 
 import duckdb
 import lightgbm
@@ -71,11 +72,32 @@ def with_dates_by_hand(file: str, out: str) -> None:
 def extract_and_fit(url: str, negative_percent: str, out: str) -> None:
     if url.startswith("postgresql://"):
         frame = _from_postgres(url)
+    elif "://" in url:
+        frame = _from_warehouse(*url.split("#"))
     else:
         query = f"FROM payments WHERE label = 1 OR hash(id) % 100 < {int(negative_percent)}"
         frame = duckdb.connect(url, read_only=True).sql(query).df()
     rows = lightgbm.Dataset(features(frame), frame["label"])
     lightgbm.train(AT_SCALE, rows, TREES_AT_SCALE).save_model(out)
+
+
+def _from_warehouse(url: str, table: str) -> pd.DataFrame:
+    """By the maker's client, in the fastest way that it offers."""
+    parts, query = urlsplit(url), f"SELECT * FROM {table}"
+    if parts.scheme == "clickhouse":
+        import clickhouse_connect
+
+        return (
+            clickhouse_connect.get_client(**dict(parse_qsl(parts.query)))
+            .query_arrow(query)
+            .to_pandas()
+        )
+    import trino
+
+    cursor = trino.dbapi.connect(parts.hostname, parts.port, "peer", catalog="iceberg").cursor()
+    names = [column[0] for column in cursor.execute(query).description]
+    batches = iter(lambda: cursor.fetchmany(100_000), [])
+    return pd.concat(pd.DataFrame(rows, columns=names) for rows in batches)
 
 
 def _from_postgres(url: str) -> pd.DataFrame:

@@ -1,31 +1,63 @@
-"""`payments` in PostgreSQL and in Spark, on throw-away servers."""
+"""`payments` in PostgreSQL, Trino, ClickHouse and Spark, on throw-away servers."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 
-from benchmarks.bench import Bench, row, table, timed
+import pilz
+from benchmarks.bench import Bench, Timed, read, row, table, timed
 from benchmarks.peers import STOPPED, features, fit_stopped
 from benchmarks.scale import fit_peer
-from tests.support import servers
+from tests.support import engines, servers, warehouses
 
-_POSTGRES_ROWS = 5 * 10**6
+_SERVER_ROWS = 5 * 10**6
 
 
 def postgres(bench: Bench) -> Iterator[str]:
     with servers.postgres() as url:
-        _load(bench, url, bench.payments(_POSTGRES_ROWS))
+        _load(bench, url, bench.payments(_SERVER_ROWS))
         job = bench.job("postgres", {"url": url, "table": "payments"})
         peer, peer_chances = fit_peer(bench, url, 100)
         run, model = bench.train(job)
+    yield from _against(bench, run, model, peer, peer_chances)
+
+
+def trino(bench: Bench) -> Iterator[str]:
+    with servers.trino("-XX:+TieredCompilation") as url:
+        yield from _on_warehouse(bench, warehouses.Trino(bench.work, url))
+
+
+def clickhouse(bench: Bench) -> Iterator[str]:
+    from chdb.session import Session
+
+    with Session(path := str(bench.work / "chdb")) as session:
+        warehouse = engines.ClickHouse(bench.work, session, path)
+        warehouse.load("payments", read(bench.payments(_SERVER_ROWS)))
+    yield from _on_warehouse(bench, warehouse, is_loaded=True)
+
+
+def _on_warehouse(
+    bench: Bench, warehouse: engines.Engine, is_loaded: bool = False
+) -> Iterator[str]:
+    if not is_loaded:
+        warehouse.load("payments", read(bench.payments(_SERVER_ROWS)))
+    name = warehouse.qualified("payments")
+    run, model = bench.train(bench.job("warehouse", {"url": warehouse.url, "table": name}))
+    yield from _against(bench, run, model, *fit_peer(bench, f"{warehouse.url}#{name}", 100))
+
+
+def _against(
+    bench: Bench, run: Timed, model: pilz.Model, peer: Timed, peer_chances: np.ndarray
+) -> Iterator[str]:
     yield from table(["", "Seconds", "Peak GB", "Rows fetched", "AP"])
     for name, each, chances in (
         ("Extract and fit LightGBM", peer, peer_chances),
         ("Pilz", run, bench.chances(model)),
     ):
-        fetched = each.printed.get("rows_fetched", _POSTGRES_ROWS) / _POSTGRES_ROWS
+        fetched = each.printed.get("rows_fetched", _SERVER_ROWS) / _SERVER_ROWS
         yield row(
             name,
             f"{each.seconds:.1f}",

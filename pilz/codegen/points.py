@@ -17,6 +17,7 @@ from pilz.model.predictor import MOST_LOG_ODDS, Predictor
 from pilz.model.trees import Effect, Ensemble, Split, Term
 
 _TREES_A_COLUMN = 20
+_TERMS_A_SUM = 60
 _MOST_SHARED = 700
 _POINTS = "Points from single features, then from three-way trees. ELSE is the neutral branch."
 
@@ -61,13 +62,14 @@ def add_log_odds(
     if points:
         pipeline.add("points", [*map(name, carried), *points], _POINTS)
     if apart:
-        sums = _add_contributions(pipeline, parts, carried, tags)
+        sums = _add_contributions(pipeline, parts, carried, tags, scope.dialect)
         totals = [
             _points_of(e, [*map(name, aliases.values())])
             for e, aliases in zip(ensembles, sums, strict=True)
         ]
     else:
-        sums, totals = [{} for _ in parts], [nodes.total([*map(name, p[()])]) for p in parts]
+        sums = [{} for _ in parts]
+        totals = _totals(pipeline, [list(p[()]) for p in parts], carried, scope.dialect)
     summed = [
         Summed(pipeline.alias(f"log_odds{t}"), aliases)
         for t, aliases in zip(tags, sums, strict=True)
@@ -98,20 +100,45 @@ def _add_contributions(
     parts: Sequence[Mapping[Columns, Mapping[str, Sql]]],
     carried: Sequence[str],
     tags: Sequence[str],
+    dialect: Dialect,
 ) -> list[dict[str, str]]:
-    sums, totals = [], []
+    sums, addends = [], dict[str, list[str]]()
     for part, tag in zip(parts, tags, strict=True):
-        addends: dict[str, list[Sql]] = {}
-        for columns, terms in part.items():
-            for column in columns:
-                addends.setdefault(column, []).extend(map(name, terms))
-        sums.append(aliases := {c: pipeline.alias(f"from_{c}{tag}") for c in sorted(addends)})
-        totals += [named(nodes.total(addends[c]), alias) for c, alias in aliases.items()]
+        used = sorted({column for columns in part for column in columns})
+        sums.append(aliases := {c: pipeline.alias(f"from_{c}{tag}") for c in used})
+        for column, alias in aliases.items():
+            addends[alias] = [
+                term for among, terms in part.items() if column in among for term in terms
+            ]
+    totals = [*map(named, _totals(pipeline, [*addends.values()], carried, dialect), addends)]
     if totals:
         pipeline.compute_once()
         pipeline.add("contributions", [*map(name, carried), *totals], "Shares by source column.")
         pipeline.compute_once()
     return sums
+
+
+def _totals(
+    pipeline: Pipeline, addends: Sequence[Sequence[str]], carried: Sequence[str], dialect: Dialect
+) -> list[Sql]:
+    """The sum of each list of columns. Where code size counts, a long one takes another step."""
+    if dialect.compiles_columns and any(addends):
+        pipeline.compute_once()
+        if max(map(len, addends)) > _TERMS_A_SUM:
+            parts = [
+                {
+                    pipeline.alias("subtotal"): nodes.total(
+                        [*map(name, each[at : at + _TERMS_A_SUM])]
+                    )
+                    for at in range(0, len(each), _TERMS_A_SUM)
+                }
+                for each in addends
+            ]
+            subtotals = [named(total, alias) for part in parts for alias, total in part.items()]
+            pipeline.add("subtotals", [*map(name, carried), *subtotals])
+            pipeline.compute_once()
+            addends = [list(part) for part in parts]
+    return [nodes.total([*map(name, each)]) for each in addends]
 
 
 def _points_of(ensemble: Ensemble, contributions: Sequence[Sql]) -> Sql:

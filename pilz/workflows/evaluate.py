@@ -180,5 +180,7 @@ def _usual_batch(run: Run) -> int | None:
         return None
     training = run.model().training
     timeline = training.split.timeline
-    days = (timeline.latest - timeline.first) / timeline.day + 1 if timeline and timeline.day else 1
+    days = 1.0
+    if timeline and timeline.time.kind.is_time:
+        days += (timeline.final - timeline.first) / timeline.time.kind.ticks_a_day
     return max(round(training.rows / days), 1)

@@ -102,13 +102,19 @@ def test_intervals_and_times_of_day_train_and_score_in_the_engine(everywhere):
     dialect = everywhere.warehouse.dialect
     if dialect == "spark":  # which has no type for a time of day
         frame = frame.drop("clock")
+    if dialect in ("clickhouse", "snowflake", "bigquery"):  # whose clients send no interval here
+        frame = frame.drop("waited")
     columns = {
         "duckdb": "to_seconds(waited) AS waited, CAST(clock AS TIME) AS clock",
         "postgres": "waited * INTERVAL '1 second' AS waited, CAST(clock AS time) AS clock",
         "spark": "make_dt_interval(0, 0, 0, waited) AS waited",
+        "trino": "waited * INTERVAL '1' SECOND AS waited, CAST(clock AS TIME(3)) AS clock",
+        "clickhouse": "CAST(clock AS Time64(3)) AS clock",
+        "snowflake": 'CAST("clock" AS TIME) AS "clock"',
+        "bigquery": "CAST(clock AS TIME) AS clock",
     }[dialect]
     plain = frame.with_columns(
-        pl.col("waited").dt.total_seconds(), pl.col(pl.Time).dt.to_string("%T%.f")
+        pl.col(pl.Duration).dt.total_seconds(), pl.col(pl.Time).dt.to_string("%T%.f")
     )
     query = f"SELECT id, y, {columns} FROM {everywhere.table('data')}"
     everywhere.write(plain, "y", source={"table": None, "query": query})

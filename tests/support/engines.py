@@ -207,15 +207,17 @@ class MariaDB(Engine):
 
 class ClickHouse(Engine):
     dialect = "clickhouse"
+    _ZONE = "Asia/Kolkata"
+    """Its times without a zone are in the session's, so summer time would rule some out."""
 
     def __init__(self, folder, session, path):
         super().__init__(folder)
         self._session, self.url = (
             session,
-            f"clickhouse://?interface=chdb&path={path}&session_timezone={ZONE}",
+            f"clickhouse://?interface=chdb&path={path}&session_timezone={self._ZONE}",
         )
         self._session.query(f"CREATE DATABASE {self.schema}")
-        self._session.query(f"SET session_timezone = '{ZONE}'")
+        self._session.query(f"SET session_timezone = '{self._ZONE}'")
 
     def query(self, sql):
         result = self._session.query(sql, "Parquet").bytes()

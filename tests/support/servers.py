@@ -167,7 +167,7 @@ def _beside_python(*parts):
 
 
 @contextmanager
-def trino():
+def trino(compiling="-XX:TieredStopAtLevel=1"):
     """With an Iceberg catalog in a temporary folder. Yields its URL."""
     port, home = free_port(), _beside_python("trino/opt/trino-server")
     with tempfile.TemporaryDirectory() as name:
@@ -190,7 +190,7 @@ def trino():
         )
         command = [
             _beside_python("trino/lib/jvm/bin/java"),
-            *("-Xmx3G", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256M"),
+            *("-Xmx3G", compiling, "-XX:ReservedCodeCacheSize=256M"),
             *("-Djdk.attach.allowAttachSelf=true", "-Dfile.encoding=UTF-8"),
             *("-Djava.net.preferIPv4Stack=true", "-Dconfig=etc/config.properties"),
             *("-cp", f"{home}/lib/*", "io.trino.server.TrinoServer"),

@@ -31,6 +31,9 @@ class Trino(Engine):
         cursor.execute(sql)
         return fetched(cursor)
 
+    def held(self, frame):
+        return frame.rename(str.lower)
+
     def load(self, name, frame):
         from pyiceberg.catalog.memory import InMemoryCatalog
 
@@ -106,6 +109,11 @@ class Snowflake(Engine):
 
 class BigQuery(Engine):
     dialect = "bigquery"
+    TYPES = {
+        "Int64": "INT64", "Int32": "INT64", "Float64": "FLOAT64", "Float32": "FLOAT64",
+        "String": "STRING", "Boolean": "BOOL", "Date": "DATE", "Datetime": "DATETIME",
+        "instant": "TIMESTAMP", "Decimal": "NUMERIC",
+    }  # fmt: skip
 
     def __init__(self, folder, url):
         from google.auth.credentials import AnonymousCredentials
@@ -132,13 +140,8 @@ class BigQuery(Engine):
     def load(self, name, frame):
         from google.cloud import bigquery
 
-        types = {
-            "Int64": "INT64", "Int32": "INT64", "Float64": "FLOAT64", "Float32": "FLOAT64",
-            "String": "STRING", "Boolean": "BOOL", "Date": "DATE", "Datetime": "DATETIME",
-            "instant": "TIMESTAMP", "Decimal": "NUMERIC",
-        }  # fmt: skip
         frame = self.held(frame)
-        schema = [bigquery.SchemaField(c.name, types[kind_of(c.dtype)]) for c in frame]
+        schema = [bigquery.SchemaField(c.name, self.TYPES[kind_of(c.dtype)]) for c in frame]
         table = f"{self._client.project}.{self.qualified(name)}"
         self._client.delete_table(table, not_found_ok=True)
         self._client.create_table(bigquery.Table(table, schema))

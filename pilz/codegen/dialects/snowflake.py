@@ -42,7 +42,7 @@ class Snowflake(Dialect):
 
     def seconds(self, value: Sql, kind: Kind) -> Sql:
         clock = self.time(self.clock(value, kind), Kind.TIMESTAMP)
-        return call("DATE_PART", exp.var("EPOCH_SECOND"), clock)
+        return call("DATE_PART", exp.var("EPOCH_SECOND"), call("DATE_TRUNC", text("second"), clock))
 
     def duration(self, column: Sql) -> Sql:
         return self.number(column)

@@ -30,6 +30,8 @@ class TSql(Dialect):
         if is_condition:  # only in a WHERE does sqlglot turn a boolean column into a comparison
             select = nodes.select_from(exp.table_("t")).where(written)
             return self.translated(select, is_condition=False).partition(" WHERE ")[2]
+        for each in written.find_all(exp.Identifier):  # since it reserves words such as `open`
+            each.set("quoted", True)
         return super().translated(_without_steps(written), is_condition=False)
 
     def view_head(self, view: exp.Table) -> str:

@@ -36,6 +36,7 @@ def test_a_job_runs_from_init_to_monitor_on_names_without_quotes(on_warehouse, m
         project.warehouse.url,
         "churned",
         table=project.table("data"),
+        key="id",
         out=project.job,
         overrides=changes,
     )
@@ -81,7 +82,7 @@ def test_every_name_has_the_case_that_snowflake_would_need(on_warehouse, churn_m
     ]
     assert len(queries) > 6 and not re.search(r'"pilz_\w+"\.', statements)
     for query in queries:
-        qualify(query, dialect="snowflake", schema=schema, catalog="DB", infer_schema=True)
+        qualify(query, dialect="snowflake", schema=schema, catalog="DB")
 
 
 def test_a_training_reads_one_snapshot(on_warehouse):
