@@ -1,4 +1,4 @@
-"""SQL for Databricks, written from its documentation and not executed by the tests."""
+"""SQL for Databricks, which the tests execute on Spark."""
 
 from pilz.codegen.dialects.base import collated
 from pilz.codegen.dialects.spark import Spark

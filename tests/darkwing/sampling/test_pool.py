@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -88,7 +90,7 @@ def test_without_pool_or_seed_every_node_sends_the_two_literal_queries(everywher
     sent = [
         s
         for s in log.read_text().split(";\n\n")
-        if s.endswith(("ORDER BY RANDOM() LIMIT 300", "ORDER BY RAND() LIMIT 300"))
+        if re.search(r"ORDER BY (RANDOM|RAND|randCanonical)\(\) LIMIT 300$", s)
     ]
     assert len(sent) >= 6 and len(sent) == 2 * sum(
         'label" <> 1' in s.replace("`", '"') for s in sent

@@ -29,11 +29,11 @@ class Layout:
 
     delimiter: str
     skip: int
-    """Records above the header. One with a quoted line break counts once, as in DuckDB."""
+    """Records above the header. One with a quoted line break counts once."""
     header: tuple[str, ...]
     has_header: bool
-    mixes_ends: bool = False
-    """Whether the lines down to the first row end in two ways. DuckDB would find no rows."""
+    misleads: bool = False
+    """Whether DuckDB would skip wrongly: the top has two kinds of line end, or one in quotes."""
 
 
 @contextmanager
@@ -82,7 +82,8 @@ def layout_of(file: Path, options: Csv, section: str, shown: Path) -> Layout:
             f"{section}.csv.header to false."
         )
     ends = {line[len(line.rstrip("\r\n")) :] for line in (*above, *lines[: at + 3])} - {""}
-    return Layout(delimiter, skipped + at, header, has_header, len(ends) > 1)
+    is_broken = any(line.count('"') % 2 for line in (*above, *lines[:at]))
+    return Layout(delimiter, skipped + at, header, has_header, is_broken or len(ends) > 1)
 
 
 def header_place(records: Sequence[Sequence[str]], options: Csv, file: Path) -> int:

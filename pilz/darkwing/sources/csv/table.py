@@ -41,7 +41,7 @@ class TextTable:
         if options.footer is None and options.encoding == "utf-8":
             for file, read in plain.items():
                 refuse_totals(read, layouts[read], file, section)
-        if not (options.footer or any(layout.mixes_ends for layout in layouts.values())):
+        if not (options.footer or any(layout.misleads for layout in layouts.values())):
             try:
                 cells = text_cells(
                     location if [*layouts] == files else None, layouts, options, section
