@@ -44,7 +44,7 @@ def _on(*names):
             name,
             marks=[
                 pytest.mark.servers,
-                pytest.mark.xdist_group(name if name in ("spark", "trino") else "rest"),
+                pytest.mark.xdist_group(name if name in ("spark", "trino", "bigquery") else "rest"),
             ],
         )
         for name in names

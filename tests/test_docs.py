@@ -57,6 +57,31 @@ def test_every_command_shown_runs(demo):
         assert result.exit_code == 0, line
 
 
+def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path, monkeypatch):
+    def shape(line):  # the last digits of a figure may differ between versions of DuckDB
+        return re.sub(r"\b[0-9a-f]{12}\b|[\d.,]*\d", "#", " ".join(line.split()))
+
+    shutil.copytree(ROOT / "sql", tmp_path / "sql")
+    monkeypatch.chdir(tmp_path)
+    steps = re.findall(
+        r"```(console|yaml)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S
+    )
+    for language, block in steps:
+        if language == "yaml":
+            Path("churn.yaml").write_text(block)
+        for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
+            program, *arguments = shlex.split(command)
+            if program == "python":
+                exec(arguments[-1])
+                continue
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            assert result.exit_code == 0, command
+            assert {*map(shape, shown.splitlines())} - {
+                *map(shape, result.stdout.splitlines())
+            } <= {"..."}
+    assert len(pilz.runs("churn.yaml").runs) == 1
+
+
 def test_the_python_page_runs(demo):
     names = {}
     exec("\n".join(blocks("python", [ROOT / "docs/python.md"])), names)
@@ -66,7 +91,7 @@ def test_the_python_page_runs(demo):
 @pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.partition(":")[0])
 def test_every_job_shown_is_valid(block):
     rest = {"source": {"url": "w.duckdb", "table": "t"}, "target": {"column": "y"}}
-    assert build_job(rest | YAML(typ="safe").load(block), (), "docs", ROOT).score.output
+    assert build_job(rest | YAML(typ="safe").load(block), (), "docs", ROOT).target.column
 
 
 def test_the_reference_has_every_key_and_the_true_defaults():

@@ -70,14 +70,20 @@ def dated_model():
     return model
 
 
+def assert_as_in_memory(engine, model, frame):
+    if engine.rounds_seconds:
+        frame = frame.with_columns(pl.selectors.datetime().dt.truncate("1s"))
+    assert_same_scores(scored(engine, model, frame), model.predict(frame))
+
+
 def test_date_features_score_as_in_memory(executing, dated_model):
     frame = dated(1500, seed=1)
-    assert_same_scores(scored(executing, dated_model, frame), dated_model.predict(frame))
+    assert_as_in_memory(executing, dated_model, frame)
 
 
 def test_dates_before_1970_score_as_in_memory(executing, dated_model):
     frame = dated(300, seed=2).with_columns(pl.col("plain", "day").dt.offset_by("-60y"))
-    assert_same_scores(scored(executing, dated_model, frame), dated_model.predict(frame))
+    assert_as_in_memory(executing, dated_model, frame)
 
 
 @pytest.mark.parametrize("dialect", RENDERED)

@@ -89,7 +89,11 @@ def test_decisions_and_reasons(executing, churn_model):
 def test_several_classes(executing):
     frame = tables.flowers().with_columns(pl.col("kind").replace({"rose": "O'Neil\\ 東"}))
     model = pilz.train(frame, target="kind", train={"n_trees": 5}, **KEYED)
-    assert_same_scores(scored(executing, model, frame), model.predict(frame))
+    expected = model.predict(frame)
+    found = scored(executing, model, frame)
+    if executing.dialect == "bigquery":
+        expected = executing.held(expected)
+    assert_same_scores(found, expected)
 
 
 def test_a_view(executing, churn_model):

@@ -17,6 +17,7 @@ ZONE = "America/New_York"
 
 class Engine:
     holds_infinity = True
+    rounds_seconds = False
 
     def __init__(self, folder):
         self.folder, self.schema = folder, f"s{uuid.uuid4().hex[:10]}"

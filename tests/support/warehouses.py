@@ -109,6 +109,8 @@ class Snowflake(Engine):
 
 class BigQuery(Engine):
     dialect = "bigquery"
+    rounds_seconds = True
+    """Its stand-in does so in UNIX_SECONDS, where BigQuery and ZetaSQL cut them."""
     TYPES = {
         "Int64": "INT64", "Int32": "INT64", "Float64": "FLOAT64", "Float32": "FLOAT64",
         "String": "STRING", "Boolean": "BOOL", "Date": "DATE", "Datetime": "DATETIME",

@@ -108,6 +108,7 @@ def test_scores_reach_a_local_file_exactly(everywhere, churn_model, suffix):
     odd = tables.awkward(300).select(
         "level", "c.d", "weight", "count", moment="probability", clock="score"
     )
+    odd = everywhere.warehouse.held(odd)
     if everywhere.warehouse.dialect == "snowflake":  # its stand-in sends a NULL time as 1970
         odd = odd.with_columns(pl.col("moment", "clock").fill_null(strategy="max"))
     frame, file = tables.customers(300).hstack(odd), everywhere.folder / f"scores.{suffix}"
@@ -230,7 +231,8 @@ def test_a_statement_that_fails_midway_leaves_the_scores_and_no_scratch_table(
     pilz.score(everywhere.job)
     before, there = everywhere.read(), everywhere.warehouse.tables()
     query = f"SELECT *, CAST(plan AS INT) AS broken FROM {everywhere.table('data')}"
-    with pytest.raises(pilz.DataError):
+    is_invalid_query = everywhere.warehouse.dialect == "bigquery"  # which is all that it says
+    with pytest.raises(pilz.JobError if is_invalid_query else pilz.DataError):
         pilz.score(everywhere.job, score={"source": {"query": query}, "keep": "broken"})
     assert everywhere.read().equals(before) and everywhere.warehouse.tables() == there
 

@@ -156,10 +156,15 @@ def one_line(error: object) -> str:
 
 
 def _widened(batch: pl.DataFrame) -> pl.DataFrame:
-    """Whole numbers as BIGINT where they fit, since an engine may send the narrowest type."""
+    """Whole numbers as BIGINT where they fit, since an engine may send the narrowest type.
+
+    A type of the engine's own, such as BigQuery's DATETIME, becomes the one that holds it.
+    """
     for column in batch:
         held = column.dtype
-        if held in _WIDENED or (isinstance(held, pl.Decimal) and not held.scale):
+        if isinstance(held, pl.BaseExtension):
+            batch = batch.with_columns(column.ext.storage())
+        elif held in _WIDENED or (isinstance(held, pl.Decimal) and not held.scale):
             with suppress(pl.exceptions.InvalidOperationError):
                 batch = batch.with_columns(column.cast(pl.Int64))
     return batch

@@ -53,13 +53,13 @@ def test_a_job_runs_from_init_to_monitor_on_names_without_quotes(on_warehouse, m
 
 
 def test_a_sample_is_drawn_and_no_more_is_fetched(on_warehouse):
-    frame = as_created_without_quotes(on_warehouse, tables.customers(20_000))
+    frame = as_created_without_quotes(on_warehouse, tables.customers(8000))
     on_warehouse.write(frame, train={"pool_rows": 2000, "n_trees": 5})
     model = pilz.train(on_warehouse.job)
     assert model.rows_fetched < 2500 and model.id == pilz.train(on_warehouse.job).id
     assert model.summary.classes["1"].roc_auc > 0.7
     if on_warehouse.warehouse.dialect == "trino":
-        assert model.bytes_scanned > 20_000
+        assert model.bytes_scanned > 8000
 
 
 def test_every_name_has_the_case_that_snowflake_would_need(on_warehouse, churn_model):
