@@ -76,7 +76,7 @@ def _run(
 @app.command()
 def init(
     url: Annotated[
-        str, Argument(metavar="URL", help="A DuckDB, Parquet or CSV file, or a server.")
+        str, Argument(metavar="URL", help="A DuckDB file, data files, or a server's URL.")
     ],
     target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
     table: Annotated[str | None, Option(metavar="NAME", help="The table, in a database.")] = None,

@@ -43,7 +43,7 @@ def test_the_example_job_runs_every_command(tmp_path):
         ],
         ("score",): [
             "Flagged 40. The costs alone",
-            "capacity allows 40, allows only 40",
+            "the capacity allows only 40",
             "rows tie at the cut; the key, or else row order, decided",
         ],
         ("export", "--dialect", "duckdb"): ["-- Pilz model"],

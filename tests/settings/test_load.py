@@ -65,7 +65,7 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(
         ),
         ("source:\n  url: data.parquet\n", "target.column is required"),
         (JOB.replace("data.parquet", "w.duckdb"), "needs one of `table`, `query` or `query_file`"),
-        (JOB.replace("data.parquet", "data.xlsx"), "cannot tell what 'data.xlsx' holds"),
+        (JOB.replace("data.parquet", "data.sav"), "cannot tell what 'data.sav' holds"),
         (JOB + "score:\n  output: {table: t}\n", "needs score.output.url"),
         (JOB + "score:\n  mode: incremental\n", "needs source.key"),
         (JOB + "decision: {threshold: 0.1, min_recall: 0.5}\n", "only one of"),

@@ -28,7 +28,11 @@ def guessed(engine: Engine, related: Related, source: Source, relation: Relation
         for ours in relation.fields
         if theirs.kind in (Kind.CODE, Kind.TEXT)
         and can_join(theirs, ours)
-        and _may_be_one(theirs.name, ours.name, source, related)
+        and (
+            _may_be_one(theirs.name, ours.name, source, related)
+            # An `id` that repeats cannot be numbering its own table's rows.
+            or (theirs.name == ours.name in source.key and repeats_of(engine, rows, [theirs.name]))
+        )
     ]
     pairs.sort(key=lambda pair: (pair[1].name not in source.key, not is_id_name(pair[0].name)))
     matched = {pair: _matched(engine, rows, relation, *pair) for pair in pairs[:_MOST_TRIED]}

@@ -75,6 +75,9 @@ def test_every_name_has_the_case_that_snowflake_would_need(on_warehouse, churn_m
         pilz.score(on_warehouse.job, log_sql=log)
         statements += log.read_text()
     schema = {"DB": {on_warehouse.warehouse.schema: {"DATA": dict.fromkeys(frame.columns, "TEXT")}}}
+    schema["DB"][on_warehouse.warehouse.schema]["SCORES"] = dict.fromkeys(
+        map(str.upper, on_warehouse.read().columns), "TEXT"
+    )
     queries = [
         each
         for each in sqlglot.parse(statements, "snowflake")

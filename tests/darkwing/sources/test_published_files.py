@@ -3,7 +3,7 @@
 import csv
 import gzip
 import io
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 
 import numpy as np
 import polars as pl
@@ -102,6 +102,24 @@ def test_a_last_row_that_is_no_data_is_never_read_as_one(saved, last):
     with pytest.raises(pilz.DataError, match=r"source\.csv\.footer"):
         read(file)
     assert read(file, csv={"footer": 1}).equals(CLEAN)
+
+
+def test_totals_are_found_above_a_note(saved):
+    file = saved("id,amount,plan\n" + BODY + "Total,420,\n\nSource: finance,,\n")
+    with pytest.raises(pilz.DataError, match=r"footer to 2"):
+        read(file)
+    assert read(file, csv={"footer": 2}).equals(CLEAN)
+
+
+def test_a_workbooks_durations_and_times_of_day_are_read(tmp_path):
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(file := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, (label, shown) in enumerate({"worked": "[h]:mm", "began": "hh:mm"}.items()):
+            sheet.write(0, at, label)
+            sheet.write_column(1, at, [0.25, 0.5], book.add_format({"num_format": shown}))
+    assert read(file).rows() == [(21_600, time(6)), (43_200, time(12))]
 
 
 def test_a_file_without_a_header_keeps_its_first_row(saved):

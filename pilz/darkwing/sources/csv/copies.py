@@ -1,6 +1,7 @@
 """Copies as plain UTF-8 CSV, of files that DuckDB cannot read as they are."""
 
 import csv
+import logging
 import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -70,6 +71,7 @@ def _fitted(cells: list[str], width: int, line: int, file: Path, section: str) -
 def write_sheet(file: Path, copy: Path, sheet: str | None, options: Csv, section: str) -> None:
     """Write one sheet of a workbook, from its header down."""
     fastexcel = optional("fastexcel", "fastexcel", "excel")
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it remarks on every empty column
     try:
         book = fastexcel.read_excel(file)
         names = book.sheet_names
@@ -102,8 +104,14 @@ def _as_typed(column: pl.Series) -> pl.Series:
     """A workbook holds each number as a double, and each date as its midnight."""
     if column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**53)).all():
         return column.cast(pl.Int64)
+    if column.dtype == pl.Duration:
+        return column.dt.total_seconds()
+    if column.dtype == pl.Datetime and (column.dt.year() <= 1904).all():  # its day zero
+        return column.dt.time()
     if column.dtype == pl.Datetime and (column == column.dt.truncate("1d")).all():
         return column.dt.date()
+    if column.dtype == pl.String:
+        return column.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
     return column
 
 

@@ -17,10 +17,10 @@ from pilz.settings.source import Csv
 
 UNNAMED = "column{}"
 _DELIMITERS = (",", ";", "\t", "|")
-_HEAD_LINES, _TAIL_BYTES = 50, 65_536
+_HEAD_LINES, _TAIL_BYTES, _LONGEST_FOOTER = 50, 65_536, 6
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _PLACEHOLDER = re.compile(r"(?i)([a-z]|col|column|var|field|unnamed: )_?\d*")
-_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal)\b.{0,20}")
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|totale|totaal)( ?[:(].{0,20})?")
 
 
 @dataclass(frozen=True)
@@ -111,18 +111,25 @@ def header_place(records: Sequence[Sequence[str]], options: Csv, file: Path) -> 
 
 
 def refuse_totals(file: Path, layout: Layout, shown: Path, section: str) -> None:
-    """Refuse a last row that may be no data. It says so, or it has no name and holds sums."""
-    records = [r for r in _records(_tail(file, section), layout.delimiter) if any(r)]
-    *others, last = records[layout.skip + 1 :] or [[""]]
-    others = [cells for cells in others if len(cells) == len(last)]
-    first = next(filter(None, last), "")
-    is_said = _TOTAL.fullmatch(first) and not any(_TOTAL.fullmatch(c) for r in others for c in r)
-    is_nameless = not last[0] and len(others) >= 10 and all(cells[0] for cells in others)
-    if others and (is_said or (is_nameless and any(map(_is_sum, zip(*others, last, strict=True))))):
-        raise DataError(
-            f"The last row of {shown} looks like totals: {layout.delimiter.join(last)[:80]!r}. Set "
-            f"{section}.csv.footer to 1 to leave it out, or to 0 if it is a row like the others."
-        )
+    """Refuse a file if one of its last rows may be no data."""
+    records = _records(_tail(file, section), layout.delimiter)[layout.skip + 1 :]
+    records = [cells for cells in records if any(cells)]
+    for footer in range(min(_LONGEST_FOOTER, len(records) - 1), 0, -1):
+        if _is_total(last := records[-footer], records[:-footer]):
+            raise DataError(
+                f"A row at the end of {shown} looks like totals: "
+                f"{layout.delimiter.join(last)[:80]!r}. Set {section}.csv.footer to {footer} to "
+                "leave it out with what follows, or to 0 if it is a row like the others."
+            )
+
+
+def _is_total(last: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
+    """It says so, as no row above does. Or it alone has no name, and holds sums."""
+    if _TOTAL.fullmatch(next(filter(None, last))):
+        return not any(_TOTAL.fullmatch(cell) for cells in above for cell in cells)
+    alike = [cells for cells in above if len(cells) == len(last)]
+    is_nameless = not last[0] and len(alike) >= 10 and all(cells[0] for cells in alike)
+    return is_nameless and any(map(_is_sum, zip(*alike, last, strict=True)))
 
 
 def _is_sum(cells: Sequence[str]) -> bool:

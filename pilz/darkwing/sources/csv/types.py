@@ -41,6 +41,7 @@ _CODES = (CellShape.WHOLE, CellShape.DATE, CellShape.TIMESTAMP)
 """What a key or a code may be, besides text."""
 _BIRTH = re.compile(r"birth|\b(dob|born)\b|geburt|naissance|nacimiento")
 _YEARS_AHEAD = 10
+_IN_A_SHEET = ". In a workbook, a number that is shown as 5% is 0.05 without a unit"
 _FEW_STRAYS = 0.1
 """A column of numbers with more text than this is text; with less, it is a mistake."""
 _DAYS = [
@@ -114,12 +115,15 @@ class _Typer:
         """A sign of money changes no number, but 5% is 5 in one file and 0.05 in the next."""
         known, unit = self._trained.get(column), "".join(seen.units) or None
         if seen.units[1:] or (unit == "%" and seen.is_bare):
-            return f"mixes units, such as in {seen.example!r}. Give all its numbers the same one"
+            return (
+                f"mixes units, such as in {seen.example!r}. "
+                f"Give all its numbers the same one{_IN_A_SHEET * (unit == '%')}"
+            )
         then = known.written.unit if known and known.kind is Kind.NUMBER else unit
         if unit != then and (unit or seen.is_bare) and ("%" in (unit, then) or (unit and then)):
             return (
                 f"has {f'the unit {unit}' if unit else 'no unit'}, but had {then or 'none'} in "
-                "training. Save it as it was then"
+                f"training. Save it as it was then{_IN_A_SHEET * ('%' in (unit, then))}"
             )
         return ""
 
