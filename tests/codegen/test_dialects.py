@@ -147,3 +147,17 @@ def test_a_passed_limit_is_named_with_the_way_out(limit, words, churn_model, mon
     assert (
         "SELECT" in pilz.export(tables.customers(1), "trino", ignore_limits=True, **arguments).sql
     )
+
+
+def test_a_large_cross_is_split_where_a_column_must_be_small(executing):
+    if executing.dialect not in ("duckdb", "trino"):
+        pytest.skip("Only Trino splits it.")
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(0, 25, (2, 40_000))
+    risk = rng.normal(0, 2, (25, 25))[first, second]
+    frame = pl.DataFrame({"a": first, "b": second, "y": tables.labels(risk)})
+    frame = frame.with_columns(pl.col("a", "b").cast(pl.String), id=pl.int_range(len(frame)))
+    model = pilz.train(frame, target="y", train={"n_trees": 200}, **KEYED)
+    crosses = [f for f in model.stored.predictor.ensembles[0].derived if len(f.parts(60)) > 3]
+    assert crosses
+    assert_same_scores(scored(executing, model, frame[:500]), model.predict(frame[:500]))

@@ -215,7 +215,7 @@ class ClickHouse(Engine):
         super().__init__(folder)
         self._session, self.url = (
             session,
-            f"clickhouse://?interface=chdb&path={path}&session_timezone={self._ZONE}",
+            f"clickhouse://?interface=chdb&path={path}",
         )
         self._session.query(f"CREATE DATABASE {self.schema}")
         self._session.query(f"SET session_timezone = '{self._ZONE}'")

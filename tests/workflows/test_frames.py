@@ -77,3 +77,7 @@ def test_a_model_that_was_cut_down_is_evaluated_as_it_was_trained():
     again = pilz.evaluate(frame.head(8000), model=model, **keys).classes[0].metrics
     assert model.summary.size_cut
     assert again.log_loss == pytest.approx(model.summary.classes["1"].log_loss, rel=2e-3)
+
+
+def test_a_table_called_data_is_not_taken_for_a_file(trained):
+    assert pilz.evaluate(trained.job, on="main.data").classes[0].metrics.rows == 1000

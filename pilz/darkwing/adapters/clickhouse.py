@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow
 from clickhouse_connect.driver.exceptions import Error, OperationalError
 from sqlglot import exp
+from urllib3.exceptions import HTTPError
 
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.dialects.clickhouse import SETTINGS
@@ -101,7 +102,7 @@ class Adapter(Warehouse):
             with suppress(Error):
                 self._client.command(f"KILL QUERY WHERE query_id = '{query_id}' ASYNC")
             raise
-        except (pyarrow.ArrowException, OSError) as error:  # it failed after its first rows
+        except (pyarrow.ArrowException, OSError, HTTPError) as error:  # after its first rows
             raise OperationalError(str(error)) from None
 
     def _explain(self, error: Exception) -> PilzError:

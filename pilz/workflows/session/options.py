@@ -74,6 +74,8 @@ def is_data_file(name: object) -> bool:
     # A folder may be called as a table is, so it must be written as a path.
     is_folder = (isinstance(name, Path) or "/" in name) and Path(name).is_dir()
     spelt = str(name).lower().removesuffix(".gz")
+    if spelt.endswith(".data"):  # as the table `sales.data` does
+        return Path(name).is_file()
     return is_folder or spelt.endswith(DATA_SUFFIXES) or spelt.startswith(S3)
 
 
