@@ -104,3 +104,12 @@ def test_scores_in_postgres_are_continued(on_postgres, mode):
     server.query(gzip.decompress(Path("postgres.sql.gz").read_bytes()).decode())
     source, output = {"url": server.url, "table": "stored.new"}, {"table": f"stored.{mode}"}
     assert continued(mode, source, output, lambda: server.query(f"TABLE stored.{mode}")) >= 50
+
+
+def test_a_model_still_counts_the_spaces_around_a_files_text():
+    model = pilz.load("binary.model.json")
+    spaced = pl.read_parquet("new.parquet").with_columns(pl.col(pl.String) + " ")
+    spaced.write_csv("spaced.csv")
+    pilz.score("spaced.csv", model=model, score={"output": {"path": "out.csv"}})
+    assert_same_scores(pl.read_csv("out.csv"), model.predict(spaced))
+    assert not model.predict(spaced).equals(model.predict(pl.read_parquet("new.parquet")))

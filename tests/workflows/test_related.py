@@ -238,3 +238,33 @@ def test_init_joins_on_every_shared_part_of_the_key(tmp_path):
         files[0], "churned", key=["shop", *KEY], related=files[1], out=tmp_path / "j.yaml"
     )
     assert set(load_job(made.path).features.related[0].pairs) == {"shop", "customer_id"}
+
+
+def test_events_weights_directions_and_incremental_scores_work_together(transactional):
+    project = with_events(transactional)
+    rows = ROWS.drop("row").with_columns(
+        w=1 + pl.col("customer_id") % 3, debt=pl.col("customer_id") % 7
+    )
+    project.warehouse.load("data", rows.filter(MONTH < LAST))
+    keys = {"source": {"weight": "w"}, "features": {"monotone": {"debt": "increasing"}}}
+    model = pilz.train(project.job, **keys)
+    keys["score"] = {"mode": "incremental", "reasons": 1}
+    assert pilz.score(project.job, **keys).totals.rows == len(rows) - 500
+    project.warehouse.load("data", rows)
+    assert [pilz.score(project.job, **keys).totals.rows for _ in range(2)] == [500, 0]
+    values = project.warehouse.query(pilz.features(project.job, sql=True, **keys).sql).sort(KEY)
+    assert_same_scores(project.read().sort(KEY), model.predict(values))
+    low, high = (model.predict(values.with_columns(debt=n))["probability"] for n in (0, 6))
+    assert (low <= high).all() and "w" not in model.summary.importances
+
+
+def test_init_joins_events_whose_column_is_called_id_too(project):
+    project.warehouse.load(
+        "data", ROWS.filter(MONTH == LAST).drop("row").rename({"customer_id": "id"})
+    )
+    project.warehouse.load("orders", ORDERS.rename({"customer_id": "id"}))
+    options = {"table": "data", "key": "id", "related": "orders", "out": project.job}
+    found = pilz.init(
+        project.warehouse.url, "churned", overrides=["features.cutoff=month"], **options
+    )
+    assert found.findings.related[0].join == "id"

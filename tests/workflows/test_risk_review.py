@@ -209,3 +209,19 @@ def test_the_header_counts_only_the_rows_that_were_trained_on():
     model = pilz.train(frame, target="churned", holdout={"fraction": 0.3}, train={"n_trees": 5})
     held_out = model.summary.classes["1"].rows
     assert f"Trained on {2000 - held_out:,} rows" in model.to_sql("t")
+
+
+def test_a_scorecard_has_no_band_that_no_level_is_in():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 3000, 40_000)
+    risk = -3 + 3 * (shop < 40) + rng.normal(0, 0.7, 3000)[shop]
+    frame = pl.DataFrame({"shop": [f"shop {each}" for each in shop], "y": tables.labels(risk)})
+    model = pilz.train(frame, target="y", train={"scorecard": True, "max_sql_kb": 5})
+    bands = [line.band for line in pilz.explain(model).scorecard.lines]
+    assert len(bands) > 1 and "anything" not in bands
+
+
+def test_a_fault_in_a_scale_names_its_key():
+    with pytest.raises(pilz.JobError, match=r"train\.scorecard\.double is 1") as failure:
+        pilz.train(tables.customers(9), target="churned", train={"scorecard": {"double": 1}})
+    assert "boolean" not in str(failure.value)
