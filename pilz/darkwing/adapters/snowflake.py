@@ -96,7 +96,7 @@ class Adapter(Warehouse):
 
     def describe(self, select: exp.Select) -> tuple[Field, ...]:
         with self.sending(select) as sql, self._connection.cursor() as cursor:
-            columns = cursor.describe(sql)
+            columns = cursor.describe(sql) or []
         types = (
             held if held != "FIXED" else f"NUMBER(38,{column.scale})"
             for column in columns
