@@ -79,6 +79,7 @@ class Adapter(Warehouse):
         # Left alone, the client retries for ten minutes.
         self._patience = {"retry": bigquery.DEFAULT_RETRY.with_timeout(timeout), "timeout": timeout}
         self._job("SELECT 1", dry_run=True)
+        self._patience["timeout"] = 600  # it has answered; planning a large model may take longer
 
     def close(self) -> None:
         self._client.close()

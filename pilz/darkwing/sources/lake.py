@@ -1,5 +1,6 @@
 """Delta and Iceberg tables, each read at the version that it had when it was first opened."""
 
+import warnings
 from urllib.parse import parse_qsl, urlsplit
 
 import polars as pl
@@ -33,4 +34,6 @@ def iceberg_rows(source: Source, section: str) -> pl.LazyFrame:
             table = tables.StaticTable.from_metadata(source.url)
     except Exception as error:  # its errors share no base, and each catalog's client has its own
         raise JobError(f"Cannot open the Iceberg table of {section}: {error!r}") from None
+    # Polars would advertise a plugin at every scan.
+    warnings.filterwarnings("ignore", "Iceberg scan planning with the polars_iceberg")
     return pl.scan_iceberg(table, snapshot_id=table.metadata.current_snapshot_id)
