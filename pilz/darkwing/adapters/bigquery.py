@@ -14,7 +14,7 @@ from google.cloud import bigquery
 from sqlglot import exp
 
 from pilz.codegen.dialects import DIALECTS
-from pilz.codegen.nodes import Sql, apply, call, cast, text, whole
+from pilz.codegen.nodes import Sql, call, cast, text, whole
 from pilz.darkwing.adapters.warehouse import TAG, Address, Warehouse, one_line
 from pilz.darkwing.ddl import ReplaceDdl
 from pilz.darkwing.engine import DRAWS
@@ -144,7 +144,7 @@ class Adapter(Warehouse):
 
     def mix(self, digest: Sql, salt: int) -> Sql:
         mixed = call("FARM_FINGERPRINT", call("CONCAT", cast(digest, "TEXT"), text(f" {salt}")))
-        return exp.Paren(this=apply(exp.BitwiseAnd, mixed, whole(DRAWS - 1)))
+        return self.dialect.common_bits(mixed, whole(DRAWS - 1))
 
     @cached_property
     def _opened_at(self) -> str:

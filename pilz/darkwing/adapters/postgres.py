@@ -18,7 +18,7 @@ from psycopg.types.numeric import FloatLoader
 from sqlglot import exp
 
 from pilz.codegen.dialects import DIALECTS
-from pilz.codegen.nodes import Sql, apply, call, cast, name, select_from, text, whole
+from pilz.codegen.nodes import Sql, call, cast, name, select_from, text, whole
 from pilz.darkwing.ddl import Ddl
 from pilz.darkwing.engine import DRAWS, Engine, OutputUse, Replacing, Traffic, busy
 from pilz.darkwing.relation import Field
@@ -199,7 +199,7 @@ class Adapter(Engine):
     def mix(self, digest: Sql, salt: int) -> Sql:
         # As a double, since the hash of a BIGINT uses only 32 bits of it.
         mixed = call("HASHFLOAT8EXTENDED", cast(digest, "DOUBLE"), whole(salt))
-        return exp.Paren(this=apply(exp.BitwiseAnd, mixed, whole(DRAWS - 1)))
+        return self.dialect.common_bits(mixed, whole(DRAWS - 1))
 
     def _row_id(self, table: exp.Table) -> list[Sql]:
         stored = self._about(table, "relkind IN ('r', 'p', 'm')")
