@@ -35,8 +35,8 @@ class Scope:
     dialect: Dialect
     aliases: Mapping[str, str]
     kinds: Mapping[str, Kind]
-    unread: Mapping[str, Column] = field(default_factory=dict)
-    """Columns that no step has read, so that each test must read them from the source."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """The source's columns. A test on one that has no alias reads it from the source."""
     bits: Mapping[str, tuple[str, Mapping[Level | None, int]]] = field(default_factory=dict)
     """For some categories: a column with one bit for the row's level, and each level's bit."""
     sums: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Scope:
     def of(cls, columns: Sequence[Column], pipeline: Pipeline, dialect: Dialect) -> "Scope":
         """A scope with a fresh alias for each column."""
         aliases = {column.name: pipeline.alias(column.name) for column in columns}
-        return cls(dialect, aliases, {column.name: column.kind for column in columns})
+        return replace(cls.of_source(columns, dialect), aliases=aliases)
 
     @classmethod
     def of_source(cls, columns: Sequence[Column], dialect: Dialect) -> "Scope":
@@ -99,12 +99,12 @@ class Scope:
         aliases = {feature: alias for scope in every for feature, alias in scope.aliases.items()}
         kinds = {feature: kind for scope in every for feature, kind in scope.kinds.items()}
         sums = {feature: parts for scope in every for feature, parts in scope.sums.items()}
-        return Scope(self.dialect, aliases, kinds, sums=sums)
+        return Scope(self.dialect, aliases, kinds, self.columns, sums=sums)
 
     def value(self, feature: str) -> Sql:
         """A feature's value."""
-        if feature in self.unread:
-            return read(self.unread[feature], self.dialect)
+        if feature in self.columns and feature not in self.aliases:
+            return read(self.columns[feature], self.dialect)
         if parts := self.sums.get(feature):
             whole_value = nodes.total([*map(name, parts)])
             return exp.Paren(this=whole_value) if parts[1:] else whole_value
@@ -146,8 +146,10 @@ class Scope:
 
     def among(self, feature: str, levels: Sequence[Level | None]) -> Sql:
         """True where the feature has one of these levels. None stands for missing."""
-        kind = self.kinds[feature]
-        listed = [literal(level, kind, self.dialect) for level in levels if level is not None]
+        kind, column = self.kinds[feature], self.columns.get(feature)
+        forms = column.decomposed if column else {}
+        spellings = [*levels, *(forms[level] for level in levels if level in forms)]
+        listed = [literal(level, kind, self.dialect) for level in spellings if level is not None]
         options = [nodes.among(self.value(feature), listed)] if listed else []
         return any_of([*options, nodes.is_null(self.value(feature))] if None in levels else options)
 

@@ -47,6 +47,8 @@ def read(column: Column, dialect: Dialect) -> Sql:
 
 def _text(value: Sql, column: Column, dialect: Dialect) -> Sql:
     whens = []
+    if column.as_it_reads:
+        value = dialect.trimmed(dialect.code_text(value))
     if column.is_yes_no:
         spelt = column.spellings
         whens += [(says(truth, value, dialect), dialect.level(spelt[truth])) for truth in spelt]

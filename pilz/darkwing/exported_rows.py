@@ -6,9 +6,9 @@ from pathlib import Path
 from sqlglot import exp
 
 from pilz.codegen.export import referred_rows
-from pilz.codegen.nodes import cast, select_from
+from pilz.codegen.nodes import cast
 from pilz.codegen.related.joined import JoinedTable, with_features
-from pilz.codegen.user_sql import UserSql, table_named, table_rows
+from pilz.codegen.user_sql import UserSql, as_of_places, table_named
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Traffic
 from pilz.darkwing.related.tables import cutoff_value, section_of, settings_for, source_of
@@ -74,7 +74,8 @@ def exported_with_related(
         return referred_rows(len(references) - 1, model.id)
 
     if table:
-        rows = select_from(referred(table)) if for_dbt else table_rows(table, "--from", into)
+        stand_in = referred(table) if for_dbt else table_named(table, "--from", into)
+        rows = filtered(stand_in, _batch_of(job, table, sql), job.scoring_section, sql)
     else:
         own = [column for column in model.inputs if column.name not in model.related_inputs.names]
         rows = exported_rows(source, job.scoring_section, own, sql)
@@ -93,3 +94,12 @@ def exported_with_related(
         cutoff = cutoff_value(job, model.related_inputs, sql, as_of=as_of)
         rows = with_features(rows, cutoff, tables, into, keeps_order=not source.key)
     return rows, references
+
+
+def _batch_of(job: Job, table: str, sql: UserSql) -> Source:
+    """The scoring source, without a `where` that only picks another table's rows to train on."""
+    source = job.scoring_source
+    is_same_table = source.table_parts[-1:] == [table.rpartition(".")[2].strip('"` ').lower()]
+    if job.score.source or is_same_table or as_of_places(source.where or "", sql.dialect):
+        return source
+    return source.model_copy(update={"where": None})

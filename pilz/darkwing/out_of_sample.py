@@ -112,7 +112,8 @@ def labelled_table(
         with suppress(PilzError):  # the source lacks what the SQL reads
             relation, _ = with_stated_time(engine, relation, source, time)
     table = LabelledTable(engine, relation, classes, split, model.inputs)
-    for wanted in (entity, times):
+    of_folds = set[str]().union(*(fold.columns_read() for fold in model.folds))
+    for wanted in (entity, times, [c for c in model.columns if c.name in of_folds]):
         with suppress(DataError):
             table = with_columns(table, wanted)
     if assigned := with_split(table, model):
@@ -193,8 +194,11 @@ def out_of_sample(
     earlier = _by_sketch(model, rows.where(~is_later), has_split, is_training)
     held_out_by[~is_later], is_new[~is_later] = earlier.held_out_by, earlier.is_new
     # The time alone says which fold never saw a row, on any engine and without any key.
+    has_inputs = all(fold.columns_read() <= rows.values.keys() for fold in model.folds)
     if by_time := bool(forward and not forward.new_only and not earlier.is_new.all()):
         held_out_by[~is_new] = timeline.fold_of(times[~is_new])
+    if not has_inputs:
+        held_out_by[held_out_by > 0], by_time = SEEN_BY_ALL, False
     by_split = earlier.by_split or by_time
     return OutOfSample(rows, held_out_by, is_new, by_split, earlier.has_copies, unsettled)
 

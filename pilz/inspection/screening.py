@@ -15,7 +15,7 @@ from pilz.learn.encoding.cuts import code_decimals, is_whole
 from pilz.learn.encoding.grouping import MOST_LEVELS
 from pilz.learn.encoding.target_encoding import FEWEST_ROWS
 from pilz.learn.sampler import Rows
-from pilz.model.columns import Column, Kind, comparable
+from pilz.model.columns import PADDING, Column, Kind, comparable, composed
 
 MOST_KNOWN_LEVELS = 50_000
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|uuid|index)$|[a-z](Id|ID)$")
@@ -129,6 +129,11 @@ def _with_levels(column: Column, series: pl.Series) -> Column:
     if column.kind is Kind.NUMBER and not is_whole(numbers := series.drop_nulls().to_numpy()):
         column = column.model_copy(update={"decimals": code_decimals(numbers)})
         series = comparable(series, column)
+    if column.kind is Kind.TEXT:
+        series = series.str.strip_chars(PADDING)
+        accented = [text for text in series.unique().drop_nulls() if not text.isascii()]
+        series = series.replace(accented, [*map(composed, accented)]) if accented else series
+        column = column.model_copy(update={"as_it_reads": True})
     counts = series.drop_nulls().alias("level").value_counts(name="rows")
     if len(counts) > MOST_LEVELS:
         counts = counts.filter(pl.col("rows") >= FEWEST_ROWS)

@@ -75,9 +75,7 @@ class Rows:
 
     def read_as(self, columns: Sequence[Column]) -> "Rows":
         """With these columns as the model reads them, now that screening has settled how."""
-        changed = [
-            column for column in columns if column.decimals or column.is_yes_no or column.blank
-        ]
+        changed = [c for c in columns if c.decimals or c.is_yes_no or c.blank or c.as_it_reads]
         return replace(
             self, values=self.values | {c.name: comparable(self.values[c.name], c) for c in changed}
         )

@@ -102,7 +102,8 @@ class Schedule:
         self._refit_levels()
         if has_stumps:
             self._each(Booster.correct_codes)
-        half_life = self._follow_drift(replace(full, learning_rate=max(rate, _DRIFT_RATE)))
+        drift_rate = settings.learning_rate or max(rate, _DRIFT_RATE)
+        half_life = self._follow_drift(replace(full, learning_rate=drift_rate))
         self._refit_levels()
         return half_life
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal
@@ -18,6 +19,8 @@ FALSE_WORDS = frozenset({"0", "false", "f", "no", "n"})
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"})
 
 
+PADDING = " \t\u00a0"
+"""The characters around a text that a reader cannot see."""
 ZERO_FRACTION = "[.]0+$"
 """What a code gains on its way through a fractional type."""
 _FEW_ROWS = 20
@@ -78,6 +81,8 @@ class Column(Frozen):
     """Training had only one of NULL and '', which a CSV file cannot tell apart. Both read as it."""
     padded: bool = False
     """Of type CHAR(n), whose trailing spaces a driver or an export keeps."""
+    as_it_reads: bool = False
+    """Whether text matches a level whatever its padding, and in either Unicode form."""
     written: Written = Written()
     direction: Literal[-1, 0, 1] = 0
     """1 if a larger value may only raise the probability, and -1 if it may only lower it."""
@@ -116,6 +121,13 @@ class Column(Frozen):
     def known(self) -> frozenset[Level | None]:
         """Its levels, and missing."""
         return frozenset((*self.levels, None))
+
+    @cached_property
+    def decomposed(self) -> dict[Level | None, str]:
+        """The levels that have another Unicode form (NFD), each with that form."""
+        texts = (str(level) for level in self.levels if self.as_it_reads)
+        forms = {text: unicodedata.normalize("NFD", text) for text in texts if not text.isascii()}
+        return {text: form for text, form in forms.items() if form != text == composed(form)}
 
     @property
     def spellings(self) -> dict[bool, str]:
@@ -164,6 +176,11 @@ _PLURALS = {
 }
 
 
+def composed(text: str) -> str:
+    """Join each accent to its letter, if all of them stand apart, as macOS writes them."""
+    return unicodedata.normalize("NFC", text) if unicodedata.is_normalized("NFD", text) else text
+
+
 def kind_of(dtype: pl.DataType) -> Kind | None:
     """The kind of a Polars type; None if it cannot be a feature."""
     if isinstance(dtype, pl.Datetime):
@@ -186,11 +203,21 @@ def comparable(series: pl.Series, column: Column) -> pl.Series:
             series = pl.Series(series.to_numpy(), nan_to_null=True)
         return series.alias("")
     series = series.alias("")  # Polars reads some names as patterns
+    if column.as_it_reads and dtype in (pl.String, pl.Categorical, pl.Enum):
+        series = _as_it_reads(series, column)
     if not (dtype is pl.String and column.is_plain_text):
         series = _comparable(series, column)
     if column.blank == "empty":
         return series.fill_null("") if series.has_nulls() else series
     return series.replace("", None) if column.blank and series.min() == "" else series
+
+
+def _as_it_reads(series: pl.Series, column: Column) -> pl.Series:
+    if len(series) <= _FEW_ROWS and column.known.issuperset(series.to_list()):
+        return series
+    series = series.cast(pl.String).str.strip_chars(PADDING)
+    levels = {form: level for level, form in column.decomposed.items()}
+    return series.replace(levels) if levels else series
 
 
 def _comparable(series: pl.Series, column: Column) -> pl.Series:

@@ -119,16 +119,14 @@ def test_rendered_sql_parses_and_keeps_its_text(dialect, awkward_model):
         node.name.removesuffix("|")
         for node in parsed.find_all(sqlglot.exp.Literal, sqlglot.exp.National)
     }
-    expected = {"c:d", "a ", "東京", "50%"} | (
-        {"O'Neil", "a\\b"} if dialect != "databricks" else set()
-    )
+    expected = {"c:d", "東京", "50%"} | ({"O'Neil", "a\\b"} if dialect != "databricks" else set())
     assert expected <= texts
 
 
 @pytest.mark.parametrize("dialect", ["tsql", "redshift"])
-def test_trailing_spaces_count_where_equals_ignores_them(dialect, awkward_model):
+def test_text_is_trimmed_and_then_compared_to_its_very_end(dialect, awkward_model):
     sql = awkward_model.to_sql("t", dialect)
-    assert "'a |'" in sql and "'a|'" in sql
+    assert "TRIM(" in sql and "'a|'" in sql and "'a |'" not in sql
 
 
 @pytest.mark.parametrize(

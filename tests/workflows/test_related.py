@@ -90,8 +90,10 @@ def test_rows_without_a_cutoff_are_scored_as_of_the_batch(project):
     active = {"query": "SELECT id AS customer_id FROM people", "key": "customer_id"}
     job = with_events(project, score={"source": active, "mode": "append"}).job
     pilz.train(job)
-    for day in ("2024-11-01", "2024-10-01"):
+    for day in ("2024-10-01", "2024-11-01"):
         assert str(pilz.score(job, as_of=day).events_until) == day
+    with pytest.raises(pilz.JobError, match="would get today's rows"):
+        pilz.score(job, as_of="2024-10-01")
     sql = pilz.export(job, overrides={"score.source.as_of": "2024-10-01"}).sql
     then = pilz.export(job, table="data", overrides={"score.source": None}).sql
     expected = project.warehouse.query(then).filter(month=date(2024, 10, 1)).sort("customer_id")

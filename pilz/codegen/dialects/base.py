@@ -7,12 +7,13 @@ from sqlglot import ErrorLevel, exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, call, case, cast
-from pilz.model.columns import ZERO_FRACTION, Kind
+from pilz.model.columns import PADDING, ZERO_FRACTION, Kind
 
 END_OF_TEXT = "|"
 """Put after text on engines whose `=` ignores trailing spaces under every collation."""
 
 
+PADDED_ENDS = f"^[{PADDING}]+|[{PADDING}]+$"
 EPOCH = "1970-01-01 00:00:00"
 
 
@@ -109,6 +110,10 @@ class Dialect:
     def exact_text(self, column: Sql) -> Sql:
         """As text that compares by its bytes, whatever the column's collation."""
         return cast(column, "TEXT")
+
+    def trimmed(self, text: Sql) -> Sql:
+        """Text without the padding at either end."""
+        return exp.Trim(this=text, expression=self.string(PADDING))
 
     def code(self, column: Sql) -> Sql:
         """As text, without the zeros of a whole number that was stored as a fraction."""

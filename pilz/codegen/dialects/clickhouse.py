@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects.base import Dialect, Limits
+from pilz.codegen.dialects.base import PADDED_ENDS, Dialect, Limits
 from pilz.codegen.nodes import Sql, call, text, whole
 from pilz.model.columns import Kind
 
@@ -40,6 +40,10 @@ class ClickHouse(Dialect):
 
     def exact_text(self, column: Sql) -> Sql:
         return call("toString", column)
+
+    def trimmed(self, text: Sql) -> Sql:
+        # Its TRIM goes by bytes, and would cut a letter that shares one with a no-break space.
+        return call("replaceRegexpAll", text, self.string(PADDED_ENDS), self.string(""))
 
     def code_text(self, column: Sql) -> Sql:
         return call("toString", column)

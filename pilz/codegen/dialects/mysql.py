@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects.base import EPOCH, Dialect, Limits
+from pilz.codegen.dialects.base import EPOCH, PADDED_ENDS, Dialect, Limits
 from pilz.codegen.nodes import Sql, call, cast, text, whole
 from pilz.model.columns import Kind
 
@@ -29,6 +29,10 @@ class MySQL(Dialect):
 
     def exact_text(self, column: Sql) -> Sql:
         return exp.Cast(this=self.code_text(column), to=exp.var("BINARY"))
+
+    def trimmed(self, text: Sql) -> Sql:
+        # Its TRIM removes one string, and not any of several characters.
+        return call("REGEXP_REPLACE", text, self.string(PADDED_ENDS), self.string(""))
 
     def code_text(self, column: Sql) -> Sql:
         return exp.Cast(this=column, to=exp.var("CHAR CHARACTER SET utf8mb4"))

@@ -16,6 +16,7 @@ from pilz.model.model import StoredModel
 from pilz.model.predictor import Predictor
 from pilz.model.training.profile import Distribution
 
+_FLOAT32_ERROR = 2.0**-23
 _COLUMNS_A_SCAN = 60
 """Spark takes 64 grouping columns."""
 
@@ -31,7 +32,7 @@ def feature_bins(
         weights = _weights(pipeline, weight)
         pipeline.add("inputs", [*scope.reads(columns), *weights.values()])
         pipeline.compute_once()
-        baselines = [histograms[column.name] for column in columns]
+        baselines = [_clear_of_rounding(histograms[c.name], c) for c in columns]
         bins = [scope.bin_of(c.name, h, c.levels) for c, h in zip(columns, baselines, strict=True)]
         counts |= dict(
             zip(
@@ -41,6 +42,17 @@ def feature_bins(
             )
         )
     return counts
+
+
+def _clear_of_rounding(histogram: Distribution, column: Column) -> Distribution:
+    """Lower each cut a little, since it is a value of the column, which float32 may round down."""
+    if column.kind is not Kind.NUMBER:
+        return histogram
+    cuts = tuple(
+        cut if cut == float(np.float32(cut)) else cut - abs(cut) * _FLOAT32_ERROR
+        for cut in np.clip(histogram.cuts, -1e38, 1e38).tolist()
+    )
+    return histogram.model_copy(update={"cuts": cuts})
 
 
 def log_odds_bins(

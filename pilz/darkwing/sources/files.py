@@ -128,7 +128,7 @@ def _whole(
         holder, location = _lake_table(files, os.path.exists), location_of(pattern)
     if holder and is_folder and holder == (Path(url.removeprefix(S3)), DELTA_LOG):
         return _of_lake(engine, workspace, url, lambda: delta_rows(url))
-    if holder and (is_folder or files[1:]):
+    if holder and [str(file) for file in files] != [url.removeprefix(S3)]:
         raise JobError(
             f"{section}.url names files of the {_LAKES[holder[1]].format(holder[0])} Its files "
             "also hold rows that were deleted or changed since."

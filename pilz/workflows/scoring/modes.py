@@ -6,7 +6,6 @@ from itertools import dropwhile, pairwise
 
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
-from pilz.darkwing.related.tables import uses_as_of
 from pilz.darkwing.relation import mentions_as_of
 from pilz.darkwing.stores.base import AS_OF, OWN_COLUMN, ROW_HASH, Store
 from pilz.errors import JobError
@@ -36,7 +35,7 @@ def earlier_scores(run: Run, store: Store, scoring: Scoring, batch: date | None)
             f"{store.name} has no column {min(absent)!r}, so this job's scores cannot be added "
             "to it. Choose another output, or remove it yourself."
         )
-    if mode == "append" and AS_OF in columns and not uses_as_of(scoring.source):
+    if mode == "append" and AS_OF in columns:
         _refuse_rewriting_the_past(run, store, batch)
     return store.rows() if mode == "incremental" and ROW_HASH in columns else None
 

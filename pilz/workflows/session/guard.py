@@ -1,15 +1,26 @@
 """Refuse to write over a file that the job reads, or writes for another purpose."""
 
+import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from pilz.atomic import writing
 from pilz.darkwing.sources.files import matching_files, split_glob
 from pilz.darkwing.stores.file import ledger_beside
 from pilz.errors import JobError
 from pilz.model.format.history import History
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
+
+LOG_HEADER = "-- Pilz sent these statements.\n\n"
+_START_BYTES = 20_000
+_OWN_START = re.compile(
+    rb"-- Pilz (model [0-9a-f]{12}, |sent these )"
+    rb"|feature,band,points\r?\n\(base\),"
+    rb"|<!doctype html>.*<title>Predicting .* &middot; model [0-9a-f]{12}</p>",
+    re.DOTALL,
+)
 
 
 def guard_written(job: Job, more: Mapping[str, str | Path | None]) -> None:
@@ -36,6 +47,22 @@ def guard_written(job: Job, more: Mapping[str, str | Path | None]) -> None:
             if _covers(url, Path(path)):
                 raise JobError(f"{key} is {path}, which is also {what}. Choose another path.")
         taken[key] = str(Path(path).absolute())
+        if key in more:
+            _refuse_foreign(key, Path(path))
+
+
+def _refuse_foreign(key: str, path: Path) -> None:
+    """Only an export, a report or a log that Pilz wrote may be replaced."""
+    with writing(path):
+        if not path.is_file() or not path.stat().st_size:
+            return
+        with path.open("rb") as file:
+            start = file.read(_START_BYTES)
+    if not _OWN_START.match(start):
+        raise JobError(
+            f"{key} is {path}, which exists, and Pilz did not write it. Choose another path, or "
+            "remove the file yourself."
+        )
 
 
 def _read(job: Job) -> Iterator[tuple[str, str]]:

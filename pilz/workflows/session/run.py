@@ -19,7 +19,7 @@ from pilz.model.model import StoredModel
 from pilz.settings.base import FRAME_URL
 from pilz.settings.job import Job
 from pilz.settings.source import Source
-from pilz.workflows.session.guard import guard_written
+from pilz.workflows.session.guard import LOG_HEADER, guard_written
 from pilz.workflows.session.options import (
     JobOrData,
     Options,
@@ -97,5 +97,6 @@ def started(
         if log:
             with writing(Path(log)):
                 file = stack.enter_context(Path(log).open("w", encoding="utf-8", buffering=1))
+                file.write(LOG_HEADER)
             run.traffic.log = file.write
         yield run

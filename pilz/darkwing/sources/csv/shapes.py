@@ -10,7 +10,7 @@ from pilz.codegen.nodes import Sql, call, case, name, named, text, whole
 from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.sources.csv.reader import Cells
-from pilz.model.columns import MISSING_WORDS
+from pilz.model.columns import MISSING_WORDS, PADDING
 from pilz.settings.source import Csv
 
 
@@ -95,7 +95,7 @@ class Survey:
 
 def trimmed(column: str) -> Sql:
     """A cell without the spaces around it."""
-    return call("TRIM", name(column), text(" \t\u00a0"))
+    return call("TRIM", name(column), text(PADDING))
 
 
 def without_unit(cell: Sql) -> Sql:
