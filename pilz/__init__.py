@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pilz.errors import DataError, JobError, PilzError, RunError
+from pilz.errors import AuditError, DataError, JobError, PilzError, PilzWarning, RunError
 from pilz.version import __version__
 
 if TYPE_CHECKING:
@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from pilz.workflows.tune import tune
 
 __all__ = [
+    "AuditError",
     "DataError",
     "JobError",
     "Model",
     "PilzError",
+    "PilzWarning",
     "RunError",
     "__version__",
     "backtest",

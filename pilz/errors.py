@@ -38,6 +38,16 @@ class DataError(PilzError, ValueError):
     exit_code = 2
 
 
+class AuditError(PilzError):
+    """A batch's scores cannot be right, so they were not published."""
+
+    exit_code = 3
+
+
+class PilzWarning(UserWarning):
+    """What the command line would have printed: a choice that Pilz made, or a doubt."""
+
+
 def did_you_mean(wrong: str, known: Iterable[str], noun: str) -> str:
     """A sentence with the nearest known name, or else the first few of them."""
     by_folded = {name.casefold(): name for name in known}

@@ -1,6 +1,7 @@
 """The commands and their options. Each calls one function of `pilz`."""
 
 import json
+import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,7 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 done, 1 the engine or the run failed, 2 bad job or data, 3 an alert.",
+    epilog="Exit codes: 0 done, 1 the engine or the run failed, 2 bad job or data, "
+    "3 an alert or a failed audit.",
 )
 
 JobFile = Annotated[Path, Argument(metavar="JOB", help="The job's YAML file.")]
@@ -58,7 +60,8 @@ def _run(
     log: Path | None,
     **options: Any,
 ) -> Any:
-    with failing_as_json(as_json), progress_bar() as progress:
+    with failing_as_json(as_json), progress_bar() as progress, warnings.catch_warnings():
+        warnings.simplefilter("ignore", pilz.PilzWarning)  # each is printed with the result
         result = getattr(pilz, command)(
             job, overrides=overrides or [], log_sql=log, progress=progress, **options
         )
@@ -123,10 +126,15 @@ def train(
 
 @app.command()
 def score(
-    job: JobFile, as_of: AsOf = None, as_json: Json = False, overrides: Set = None, log: Log = None
+    job: JobFile,
+    as_of: AsOf = None,
+    force: Annotated[bool, Option("--force", help="Publish scores that fail the audit.")] = False,
+    as_json: Json = False,
+    overrides: Set = None,
+    log: Log = None,
 ) -> None:
-    """Score in the engine and write the output."""
-    _run("score", job, as_json, overrides, log, as_of=as_of)
+    """Score in the engine, audit the batch, and write the output."""
+    _run("score", job, as_json, overrides, log, as_of=as_of, force=force)
 
 
 @app.command()

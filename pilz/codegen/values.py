@@ -24,6 +24,7 @@ from pilz.model.words import moment
 
 def read(column: Column, dialect: Dialect) -> Sql:
     """The twin of `model.columns.comparable`."""
+    column = column.stored
     value = name(dialect.column_name(column.name))
     if column.kind.is_time:
         return dialect.time(value, column.kind)

@@ -96,7 +96,8 @@ def labelled_table(
     entity = sketch.entity if sketch else ()
     timeline = split.timeline
     times = [timeline.time] if timeline else []
-    relation = engine.relation(source, section, (*model.columns, *split.columns, *entity, *times))
+    trained = (*model.columns, *split.columns, *entity, *(time.stored for time in times))
+    relation = engine.relation(source, section, trained)
     if among is not None:
         relation = replace(relation, select=relation.select.where(among))
     classes = weighted_classes(engine, relation, model, source, section, job)

@@ -65,6 +65,11 @@ class Counts:
         order = (*self.bands, *in_natural_order(parts.keys() - {None}), None)
         return {value: replace(self, lines=parts[value]) for value in order if value in parts}
 
+    def clustered(self, design_effect: float) -> "Counts":
+        """The same rows, worth so many times fewer, as they come from the same entities."""
+        squares = pl.col("squares", "cost_squares") * design_effect
+        return replace(self, lines=self.lines.with_columns(squares))
+
     def without_rare_segments(self) -> "Counts":
         """With the values that few rows hold taken together, as one may name a person."""
         rows = pl.col("rows").filter(pl.col("view") == pl.col("view").max()).sum().over("segment")

@@ -5,7 +5,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pilz.model.base import Floats, Mask
+import numpy as np
+
+from pilz.model.base import Floats, Ints, Mask
 
 Z = 1.96
 
@@ -72,3 +74,21 @@ def widened(estimate: Estimate, by_period: Sequence[float]) -> Estimate:
     value = estimate.value
     below, above = (math.hypot(value - end, reach) for end in (estimate.low, estimate.high))
     return Estimate(value, value - below, value + above)
+
+
+def design_effect(entity: Ints, label: Ints, probability: Floats, weight: Floats) -> float:
+    """Return the factor on a figure's variance, where an entity has several rows.
+
+    A precision varies with the rows' errors, and a recall with the target rows' probabilities.
+    """
+    place, is_target = np.unique(entity, return_inverse=True)[1], label == 1
+    if not is_target.any() or place.max() + 1 == len(place):
+        return 1.0
+    of_targets = is_target * (probability - np.average(probability, weights=weight * is_target))
+    errors = is_target - probability
+    factor = 1.0
+    for error in (errors - np.average(errors, weights=weight), of_targets):
+        apart = np.square(weight * error).sum()
+        together = np.square(np.bincount(place, weight * error)).sum()
+        factor = max(factor, float(together / apart) if apart else 1.0)
+    return round(factor, 3)

@@ -1,9 +1,12 @@
 """How good the probabilities are, from rows counted by probability."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.model.training.timeline import SliceFigures
@@ -29,15 +32,13 @@ def metrics_of(histogram: ScoreHistogram) -> Metrics:
     probability, target, other = map(
         np.array, (histogram.probability, histogram.target, histogram.other)
     )
-    total, hits, false_alarms = float((target + other).sum()), np.cumsum(target), np.cumsum(other)
-    precision = auc = None
-    if hits[-1] and false_alarms[-1]:
-        precision = float((target * hits / (hits + false_alarms)).sum() / hits[-1])
-        auc = float((other * (hits - target / 2)).sum() / hits[-1] / false_alarms[-1])
+    total, precision, auc = float((target + other).sum()), None, None
+    if target.any() and other.any():
+        auc, precision = ranking_figures(target[::-1], other[::-1])
     return Metrics(
         rows=round(total),
         positives=sum(histogram.target_rows),
-        base_rate=float(hits[-1] / total),
+        base_rate=float(target.sum() / total),
         mean_probability=float((probability * (target + other)).sum() / total),
         average_precision=precision,
         roc_auc=auc,
@@ -47,6 +48,22 @@ def metrics_of(histogram: ScoreHistogram) -> Metrics:
         / total,
         brier=float((target * (1 - probability) ** 2 + other * probability**2).sum() / total),
     )
+
+
+def ranking_figures(target: NDArray[Any], other: NDArray[Any]) -> tuple[float, float]:
+    """Return the ROC AUC and the average precision of two sides' weights, by rising score."""
+    target, other = target[::-1], other[::-1]
+    hits, false_alarms = np.cumsum(target), np.cumsum(other)
+    if not (hits[-1] and false_alarms[-1]):
+        return 0.5, 0.0
+    auc = (other * (hits - target / 2)).sum() / hits[-1] / false_alarms[-1]
+    precision = (target * hits / np.maximum(hits + false_alarms, 1e-300)).sum() / hits[-1]
+    return float(auc), float(precision)
+
+
+def auc_error(auc: float, histogram: ScoreHistogram) -> float:
+    """Return the largest standard error that a ROC AUC of these rows can have."""
+    return math.sqrt(max(auc * (1 - auc), 0.01) / max(min(histogram.effective_rows), 1))
 
 
 def log_loss_of(histograms: Sequence[ScoreHistogram]) -> float:

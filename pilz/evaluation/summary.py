@@ -1,11 +1,14 @@
 """A model in a few figures, from the counts that it keeps."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from pilz.evaluation.figures import kept_basis
 from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
 from pilz.model.model import StoredModel, Training
+from pilz.model.training.baseline import Baseline
+from pilz.model.training.choice import Choice
 from pilz.model.training.size_cut import SizeCut
 from pilz.model.training.timeline import SliceFigures
 
@@ -43,20 +46,45 @@ class Summary:
     classes: dict[str, Metrics]
     """One for a binary target."""
     importances: dict[str, float]
+    choices: tuple[Choice, ...]
+    """All that Pilz chose where the job was silent."""
     left_out: dict[str, str]
     likely_leaks: tuple[str, ...]
     together: tuple[str, ...]
     """Rows that agree in these columns were kept on one side of every split."""
     time: TimeSummary | None
     size_cut: SizeCut | None
+    baseline: Baseline | None
+
+    @property
+    def cautions(self) -> list[str]:
+        """The reasons not to trust the model."""
+        lines = leak_cautions(self.likely_leaks, self.left_out)
+        if self.baseline and self.baseline.verdict == "chance":
+            lines.append("The model is no better than chance, as far as these rows can tell.")
+        elif self.baseline and self.baseline.verdict == "no better":
+            lines.append(f"The model is no better than ranking by {self.baseline.feature} alone.")
+        return lines
 
     def as_dict(self) -> dict[str, Any]:
         """As `--json` prints it. A binary target's figures stand under `metrics`."""
         everything = asdict(self)
         everything["size_cut"] = self.size_cut and self.size_cut.model_dump()
+        everything["choices"] = [choice.model_dump() for choice in self.choices]
+        everything["baseline"] = self.baseline and self.baseline.model_dump()
         if len(self.classes) == 1:
             everything["positive"], everything["metrics"] = everything.pop("classes").popitem()
         return everything
+
+
+def leak_cautions(leaks: Iterable[str], left_out: Collection[str]) -> list[str]:
+    """Return a line for each leak that is a feature all the same."""
+    return [
+        f"Likely leak: {name} gives the label away. Unless it is known in time, add it to "
+        "features.exclude."
+        for name in leaks
+        if name not in left_out
+    ]
 
 
 def summary_of(model: StoredModel) -> Summary:
@@ -74,11 +102,13 @@ def summary_of(model: StoredModel) -> Summary:
         log_loss=log_loss_of(training.held_out),
         classes=dict(zip(names, map(metrics_of, training.held_out), strict=True)),
         importances=training.importances,
+        choices=training.choices,
         left_out=training.left_out,
         likely_leaks=training.likely_leaks,
         together=tuple(column.name for column in training.split.together),
         time=_time_summary(training),
         size_cut=training.size_cut,
+        baseline=training.baseline,
     )
 
 

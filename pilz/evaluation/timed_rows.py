@@ -47,6 +47,7 @@ class TimedRows:
     log_odds: Floats
     costs: Floats | None
     """For each row, the costs of a false positive and of a false negative."""
+    design_effect: float = 1.0
 
     @classmethod
     def of(
@@ -83,7 +84,8 @@ class TimedRows:
         def side(label: int) -> Side:
             rows = (self.label == label).astype(np.float64)
             cost = rows * self.weight * costs[:, label]
-            return Side(rows * self.weight, rows, cost, cost**2, rows * self.weight**2)
+            squares = self.design_effect * np.array([cost**2, rows * self.weight**2])
+            return Side(rows * self.weight, rows, cost, *squares)
 
         saving = score * costs[:, 1] - (1 - score) * costs[:, 0]
         return Ranking(saving if by_saving else score, side(1), side(0))
@@ -96,7 +98,8 @@ class TimedRows:
             if (self.weight > 1.5).any()
             else 1
         )
-        batch = self._batches(batch_rows * together)
+        is_snapshot = together == 1 and self._is_a_snapshot(batch_rows)
+        batch = self._batches(0 if is_snapshot else batch_rows * together)
         order = np.lexsort((-score, batch))
         sizes = np.bincount(batch, self.weight)
         ahead = (
@@ -104,15 +107,22 @@ class TimedRows:
             - self.weight[order]
             - (sizes.cumsum() - sizes)[batch[order]]
         )
-        room = capacity / batch_rows * sizes.sum() / np.count_nonzero(sizes)
+        usual = batch_rows if is_snapshot else sizes.sum() / np.count_nonzero(sizes)
+        room = capacity * usual / batch_rows
         share = np.empty(len(order))
         share[order] = np.clip((room - ahead) / self.weight[order], 0, 1)
         return share
 
+    def _is_a_snapshot(self, batch_rows: int) -> bool:
+        """Whether a batch of this size is one snapshot, and these rows are whole ones."""
+        found = self.weight.sum() / len(np.unique(self.timeline.days(self.times)))
+        sizes = (batch_rows, self.timeline.snapshot_rows, found)
+        return bool(max(sizes) < 2 * min(sizes))
+
     def _batches(self, rows: int) -> Ints:
-        """Each row's batch. Batches of about a day or more hold whole days."""
-        count = max(round(self.weight.sum() / rows), 1)
+        """Each row's batch. Batches of about a day or more hold whole days, and of 0 rows one."""
         days, day = np.unique(self.timeline.days(self.times), return_inverse=True)
+        count = max(round(self.weight.sum() / rows), 1) if rows else len(days)
         if count <= 1.5 * len(days):
             return np.asarray(day * min(count, len(days)) // len(days))
         middle = (np.cumsum(self.weight) - self.weight / 2) / self.weight.sum()

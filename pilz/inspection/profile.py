@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pilz.inspection.evidence import ENOUGH, LOOKED_AT, bins_of
 from pilz.learn.encoding.grouping import MOST_LEVELS
 from pilz.learn.encoding.target_encoding import FEWEST_ROWS
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints
 from pilz.model.columns import Column
-from pilz.model.predictor import MOST_LOG_ODDS, Predictor
+from pilz.model.predictor import MOST_LOG_ODDS, Predictor, probabilities
 from pilz.model.training.profile import Distribution, Profile
 from pilz.model.training.timeline import Timeline
 
@@ -121,3 +122,24 @@ def _shares(place: Ints, bins: int, rows: Rows) -> dict[str, Any]:
     classes = np.unique(rows.label).tolist()
     by_class = [shares(rows.weight * (rows.label == c)) for c in classes if classes == [0, 1]]
     return {"shares": shares(rows.weight), "by_class": tuple(by_class)}
+
+
+def mean_ranges(
+    predictor: Predictor, rows: Rows, timeline: Timeline | None, base_rates: Floats
+) -> tuple[tuple[float, float], ...]:
+    """Find how far the calendar alone moves the mean probability; see `Profile.mean_ranges`."""
+    rows = rows.thinned(LOOKED_AT)
+    log_odds = _log_odds(predictor, rows)
+    by_class = (probabilities(log_odds) / base_rates)[:, -log_odds.shape[1] :]
+    calendar = {f.name: f for e in predictor.ensembles for f in e.derived if f.cycle_days}
+    parts = [np.zeros(len(rows)), *(f.compute(rows.values).to_numpy() for f in calendar.values())]
+    if timeline:
+        times = timeline.of(rows.values)
+        parts += [timeline.days(times), bins_of(times, 2 * ENOUGH) * 1.0]
+    means = [np.average(by_class, axis=0, weights=rows.sampling_weight), np.ones(by_class.shape[1])]
+    for part in parts:
+        place = np.unique(part, return_inverse=True)[1]
+        sums = np.array([np.bincount(place, rows.weight * each) for each in by_class.T])
+        means += [*(sums / np.bincount(place, rows.weight)).T[np.bincount(place) >= ENOUGH]]
+    low, high = (end(means, axis=0).round(4).tolist() for end in (np.min, np.max))
+    return tuple(zip(low, high, strict=True))

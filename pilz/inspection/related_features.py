@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from pilz.inspection.evidence import ENOUGH, NEARLY_ALL
 from pilz.inspection.personal_data import holds_email, is_personal
 from pilz.model.base import Ints, free_name
 from pilz.model.columns import Column
@@ -16,8 +17,7 @@ from pilz.model.related import Aggregate, Function, Measure, RelatedFeature
 WINDOWS = (1 / 24, 1, 3, 7, 14, 30, 90, 365, 1095)
 """In days."""
 _MOST_WINDOWS = 5
-_ALL_LEVELS, _TOP_LEVELS, _TOP_SHARE = 12, 4, 0.02
-_MOST_DISTINCT = 4
+_ALL_LEVELS, _FEW, _TOP_SHARE = 12, 4, 0.02
 _SIGNIFICANT = 6
 _NAME_BYTES = 60
 """PostgreSQL keeps 63, and a repeated name needs a number."""
@@ -38,6 +38,12 @@ class ColumnFacts:
     shares: dict[str, float]
     """Of a category's frequent values."""
 
+    @property
+    def is_personal(self) -> bool:
+        """Whether its frequent values name people."""
+        levels = pl.Series([*self.shares] * ENOUGH, dtype=pl.String)
+        return bool(self.shares) and (holds_email(levels) or is_personal(self.column.name, levels))
+
 
 @dataclass(frozen=True)
 class EventFacts:
@@ -50,6 +56,8 @@ class EventFacts:
     columns: Sequence[ColumnFacts]
     matched: float = 1
     """The share of the entities that have an event."""
+    at_cutoff: int = 0
+    """The events at the very moment of a cutoff."""
 
 
 def event_features(
@@ -58,23 +66,20 @@ def event_features(
     """The candidates, over the `stated` windows or else over those that suit the events."""
     windows = [*(stated or _windows(facts)), None]
     proposals = [*_of_events(title, windows)]
-    varied = [c for c in facts.columns if c.column.categorical and 2 < c.size < 0.95 * facts.events]
+    codes = {each.column.name: each for each in facts.columns if each.column.categorical}
+    varied = [each for each in codes.values() if 2 < each.size < NEARLY_ALL * facts.events]
     for each in facts.columns:
-        if not each.column.categorical:
-            proposals += _of_number(title, each, windows)
+        column = each.column
+        if not column.categorical:
+            proposals += _of_number(title, each, windows, may_be_code=column.name in codes)
             continue
         proposals += _of_levels(title, each, windows)
-        for days in dict.fromkeys(
-            (windows[len(windows) // 3], None) * (each in varied[:_MOST_DISTINCT])
-        ):
-            distinct = Aggregate(
-                function="distinct", measure=Measure(column=each.column), days=days
-            )
-            proposals.append(
-                (f"distinct {each.column.name} of {title}{_during(days)}", distinct, {})
-            )
+        for days in dict.fromkeys((windows[len(windows) // 3], None) * (each in varied[:_FEW])):
+            distinct = Aggregate(function="distinct", measure=Measure(column=column), days=days)
+            proposals.append((f"distinct {column.name} of {title}{_during(days)}", distinct, {}))
     return tuple(
-        RelatedFeature(name=_name(words, taken), of=of, **other) for words, of, other in proposals
+        RelatedFeature(name=feature_name(words, taken), of=of, **other)
+        for words, of, other in proposals
     )
 
 
@@ -84,7 +89,7 @@ def joined_features(
     """Of a table without a time: its columns as they are, and its dates as ages."""
     return tuple(
         RelatedFeature(
-            name=_name(f"{'days since ' * c.kind.is_time}{c.name} of {title}", taken),
+            name=feature_name(f"{'days since ' * c.kind.is_time}{c.name} of {title}", taken),
             of=Aggregate(function="age" if c.kind.is_time else "value", measure=Measure(column=c)),
         )
         for c in columns
@@ -120,21 +125,28 @@ def _of_events(title: str, windows: Sequence[float | None]) -> Iterator[Proposal
             )
 
 
+def measure_of(facts: ColumnFacts) -> Measure:
+    """Take a number to a fixed count of digits of its typical size."""
+    digits = _SIGNIFICANT - 1 - math.floor(round(facts.size / math.log(10), _SIGNIFICANT))
+    return Measure(column=facts.column, digits=digits)
+
+
 def _of_number(
-    title: str, facts: ColumnFacts, windows: Sequence[float | None]
+    title: str, facts: ColumnFacts, windows: Sequence[float | None], *, may_be_code: bool
 ) -> Iterator[Proposal]:
-    digits = _SIGNIFICANT - 1 - math.floor(round(facts.size / math.log(10), 6))
-    measure, what = Measure(column=facts.column, digits=digits), f"{facts.column.name} of {title}"
+    measure, what = measure_of(facts), f"{facts.column.name} of {title}"
     yield f"last {what}", Aggregate(function="last", measure=measure), {}
     for days in windows:
         for function, word in _WORDS.items():
+            if may_be_code and function != "mean":
+                continue
             yield (
                 f"{word} {what}{_during(days)}",
                 Aggregate(function=function, measure=measure, days=days),
                 {},
             )
     means = [Aggregate(function="mean", measure=measure, days=days) for days in windows]
-    for mean in means[:-1][:2]:
+    for mean in [] if may_be_code else means[:-1][:2]:
         yield f"rise of mean {what}{_during(mean.days)}", mean, {"minus": means[-1]}
 
 
@@ -142,12 +154,8 @@ def _of_levels(
     title: str, facts: ColumnFacts, windows: Sequence[float | None]
 ) -> Iterator[Proposal]:
     levels = sorted(facts.shares, key=lambda level: (-facts.shares[level], level))
-    if levels and (
-        holds_email(pl.Series(levels)) or is_personal(facts.column.name, pl.Series(levels))
-    ):
-        return
     if facts.size > _ALL_LEVELS:
-        levels = [level for level in levels[:_TOP_LEVELS] if facts.shares[level] >= _TOP_SHARE]
+        levels = [level for level in levels[:_FEW] if facts.shares[level] >= _TOP_SHARE]
     for level in levels:
         measure = Measure(column=facts.column, level=level)
         spoken = _SIGN.sub(lambda sign: f" {_SIGNS[sign[0]]} ", level) or "blank"
@@ -170,11 +178,13 @@ def _during(days: float | None) -> str:
     if days is None:
         return ""
     number, unit = (days, "day") if days >= 1 else (days * 24, "hour")
-    return f" in the last {unit}" if round(number, 6) == 1 else f" in the last {number:.0f} {unit}s"
+    return (
+        f" in the last {unit}" if math.isclose(number, 1) else f" in the last {number:.0f} {unit}s"
+    )
 
 
-def _name(words: str, taken: set[str]) -> str:
-    """Short and plain enough to be a column's name on any engine."""
+def feature_name(words: str, taken: set[str]) -> str:
+    """Make the words short and plain enough to be a column's name on any engine."""
     name = re.sub(r"\W+", " ", words).strip()
     if len(name.encode()) > _NAME_BYTES:
         name = name.replace(" in the last ", " in ")

@@ -272,6 +272,10 @@ def boosters_of(
     """One for each fold, before any tree."""
     trainings = [fold.training(sampler.rows) for fold in folds]
     features = column_groupings(columns, dates, sampler.rows, trainings, target)
+    features = [
+        [grouping for grouping in offered if fold.hidden.isdisjoint(grouping.sources)]
+        for fold, offered in zip(folds, features, strict=True)
+    ]
     return in_parallel(
         lambda at: Booster(sampler, target, folds[at], features[at], dates, settings),
         range(len(folds)),

@@ -17,7 +17,6 @@ from pilz.learn.schedule import FEWEST_FOR_STUMPS, Schedule
 from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.predictor import Predictor, log_odds_by_fold
-from pilz.model.training.split import SplitSpec
 from pilz.settings.train import PointsScale, Train
 
 
@@ -39,9 +38,9 @@ class Fitted:
 class Learner:
     """Grows an ensemble for each class and fold, and can then shrink them to a size."""
 
-    def __init__(self, sampler: Sampler, split: SplitSpec, settings: Train) -> None:
-        self._sampler, self._split, self._settings = sampler, split, settings
-        self._folds = [Fold(split, number) for number in range(split.n_folds + 1)]
+    def __init__(self, sampler: Sampler, folds: Sequence[Fold], settings: Train) -> None:
+        self._sampler, self._split, self._settings = sampler, folds[0].split, settings
+        self._folds = list(folds)
         self._students: list[list[Student]] = []
         self._half_lives: list[float | None] = []
         self._hindsight: list[list[float]] = []

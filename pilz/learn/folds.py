@@ -13,6 +13,8 @@ class Fold:
 
     split: SplitSpec
     number: int
+    hidden: frozenset[str] = frozenset()
+    """Columns that it may not use, since they were chosen with the help of its test rows."""
 
     def training(self, rows: Rows) -> Mask:
         """The rows that grow its trees."""

@@ -21,6 +21,8 @@ _PERIODS, _MANY_PERIODS = 48, 20
 _LEAST_Z = 3.5
 _HALF_LIVES = (math.inf, 1 / 3, 1 / 6, 1 / 12, 1 / 24)
 """As shares of the periods."""
+_LEAST_CHANGE = 2.5
+"""Standard errors by which the recent level must differ from that of all time to count."""
 _HORIZON = 0.2
 """The share of the periods that a forecast of the level must serve."""
 
@@ -77,6 +79,9 @@ class PeriodLevels:
     def recent(self, prior: float) -> int:
         """The future's points: the faded average that would have foretold the past levels best."""
         target, other = _without_accidents(*self._sums), self._sums[1]
+        since = self._stretches(0, len(target))[-1][0]
+        if len(target) - since >= _HORIZON * len(target):  # a step that has lasted is the new level
+            target, other = target[since:], other[since:]
         periods, ahead = len(target), max(round(_HORIZON * len(target)), 1)
 
         def level(now: int, half_life: float) -> int:
@@ -90,7 +95,16 @@ class PeriodLevels:
                 total += (target / half + other * half)[now : now + ahead].mean()
             return total
 
-        return level(periods, min(_HALF_LIVES, key=loss))
+        best = min(_HALF_LIVES, key=loss)
+        steady, faded = level(periods, math.inf), level(periods, best)
+        # The latest rows always differ a little, so follow them only beyond what chance explains.
+        fade = 0.5 ** (np.arange(periods)[::-1] / (best * periods))
+        variance = other * self._sums[2].sum() / max(self._sums[1].sum(), 1e-300)
+        noise = np.square(fade / (fade @ other + prior) - 1 / (other.sum() + prior)) @ variance
+        noise *= other.sum() / max(target.sum(), 1e-300)
+        change = (faded - steady) / POINTS_PER_LOG_ODDS
+        doubt = _LEAST_CHANGE**2 * noise / change**2 if change else 1
+        return steady + round((faded - steady) * max(1 - doubt**2, 0))
 
     def effect(self, recent: int) -> Effect | None:
         """How each stretch of the past differs from the future, if the stretches differ at all."""
@@ -100,7 +114,7 @@ class PeriodLevels:
             for end, level, following in zip(self._ends, points, [*points[1:], None], strict=True)
             if level != following
         )
-        is_kept = len(cases) > 1 and not (self._timeline.is_sql or self._timeline.is_cutoff)
+        is_kept = len(cases) > 1 and self._timeline.is_scored_with
         return Effect(feature=name, cases=cases, otherwise=0) if is_kept else None
 
 

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from pilz.errors import DataError
 from pilz.model.base import Frozen, Level
+from pilz.model.date_spelling import YEAR_FIRST, DateSpelling
 
 TRUE_WORDS = frozenset({"1", "true", "t", "yes", "y"})
 FALSE_WORDS = frozenset({"0", "false", "f", "no", "n"})
@@ -83,6 +84,8 @@ class Column(Frozen):
     """Of type CHAR(n), whose trailing spaces a driver or an export keeps."""
     as_it_reads: bool = False
     """Whether text matches a level whatever its padding, and in either Unicode form."""
+    spelling: DateSpelling | None = None
+    """For dates that are stored as text or as numbers. Only Python decodes them."""
     written: Written = Written()
     direction: Literal[-1, 0, 1] = 0
     """1 if a larger value may only raise the probability, and -1 if it may only lower it."""
@@ -91,6 +94,13 @@ class Column(Frozen):
     def plain(self) -> "Column":
         """Without how one file spelt it, which must not tell two models apart."""
         return self.model_copy(update={"written": Written()})
+
+    @property
+    def stored(self) -> "Column":
+        """The column as an engine holds it."""
+        if self.spelling is None:
+            return self
+        return Column(name=self.name, kind=Kind.TEXT if self.spelling.is_text else Kind.NUMBER)
 
     @cached_property
     def is_code(self) -> bool:
@@ -137,6 +147,9 @@ class Column(Frozen):
 
     def accepts(self, kind: Kind | None) -> bool:
         """Whether a column of that kind holds this one's values. CODE stands for any integer."""
+        if self.spelling:  # a CSV file's reader makes dates of text, which SQL spells year first
+            is_decoded = self.spelling.form == YEAR_FIRST and self.spelling.is_text
+            return self.stored.accepts(kind) or bool(is_decoded and kind and kind.is_time)
         if kind is Kind.BOOLEAN and self.is_yes_no:
             return True
         if kind is Kind.TEXT and self.kind is Kind.NUMBER:
@@ -195,6 +208,9 @@ def kind_of(dtype: pl.DataType) -> Kind | None:
 
 def comparable(series: pl.Series, column: Column) -> pl.Series:
     """A column's values as conditions compare them; the twin of `codegen.values.read`."""
+    if column.spelling:
+        seconds = column.spelling.seconds(series.alias(""))
+        return seconds // 86_400 if column.kind is Kind.DATE else seconds
     dtype = type(series.dtype)
     if column.is_plain_number and dtype in _PLAIN_NUMBERS:  # the usual cases, in few Polars calls
         if dtype is not pl.Float64:

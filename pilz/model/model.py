@@ -16,6 +16,8 @@ from pilz.model.columns import Column, Kind, comparable
 from pilz.model.conditions import OneOf
 from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, probabilities
 from pilz.model.related import RelatedTables
+from pilz.model.training.baseline import Baseline
+from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.model.training.profile import Profile
 from pilz.model.training.record import Record
 from pilz.model.training.score_histogram import ScoreHistogram
@@ -60,8 +62,8 @@ class Training(Frozen):
 
     class_rows: tuple[int, ...]
     unlabelled: int = 0
-    left_out: dict[str, str] = {}
-    """Columns that are no features, each with the reason."""
+    choices: tuple[Choice, ...] = ()
+    """They are no part of the model's id, since a job that states them may give the same model."""
     likely_leaks: tuple[str, ...] = ()
     trees: int
     leaves: int
@@ -73,6 +75,7 @@ class Training(Frozen):
     held_out: tuple[ScoreHistogram, ...]
     """Rows that only report. Without a holdout, the out-of-fold rows."""
     profile: Profile
+    baseline: Baseline | None = None
     periods: tuple[SliceFigures, ...] = ()
     """The forward folds' figures, period by period."""
     entities: tuple[SliceFigures, ...] = ()
@@ -86,6 +89,11 @@ class Training(Frozen):
     """A model from format 1 has none."""
     sketch: Sketch | None = None
     """Recognises the training rows in any source. A model from format 1 has none."""
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The columns that are no features, each with the reason."""
+        return {each.subject: each.evidence for each in self.choices if each.value == LEFT_OUT}
 
     @property
     def rows(self) -> int:
@@ -147,7 +155,7 @@ class StoredModel(Frozen):
             # One table gives one id, however its file spelt numbers and dates.
             content = self.model_dump_json(
                 exclude_defaults=True,
-                exclude={"columns": {"__all__": {"written"}}, "training": {"record"}},
+                exclude={"columns": {"__all__": {"written"}}, "training": {"record", "choices"}},
             )
             object.__setattr__(self, "id", hashlib.sha256(content.encode()).hexdigest()[:12])
         return self

@@ -30,6 +30,8 @@ class Aggregate(Frozen):
     function: Function
     measure: Measure | None = None
     days: float | None = Field(default=None, gt=0)
+    lag: int = Field(default=0, ge=0)
+    """The seconds that an event takes to count, as a label does. Its window starts from there."""
 
 
 class RelatedFeature(Frozen):
@@ -46,6 +48,16 @@ class RelatedFeature(Frozen):
         return [each for each in (self.of, self.divided_by, self.minus) if each]
 
     @property
+    def column(self) -> str | None:
+        """The column that it reads, or None if it only counts and times the events."""
+        return self.of.measure.column.name if self.of.measure else None
+
+    @property
+    def is_of_number(self) -> bool:
+        """Whether it reads its column as a number."""
+        return bool(self.of.measure and not self.of.measure.column.categorical)
+
+    @property
     def grows_with_time(self) -> bool:
         """Whether it moves as the history gets longer, even if nothing else changes."""
         steady = ("mean", "last", "recency", "gap", "value")
@@ -60,12 +72,17 @@ class RelatedTable(Frozen):
     features: tuple[RelatedFeature, ...]
     matched: float = 0
     """The share of training's join values that it had rows for."""
+    without: tuple[Measure, ...] = ()
+    """Events with one of these levels do not count, since they give the label away."""
+    before_cutoff: bool = False
+    """Whether the same goes for the events at the very moment of the cutoff."""
 
     @property
     def columns(self) -> list[Column]:
         """Those of the table that its features read."""
         measures = (each.measure for feature in self.features for each in feature.aggregates)
-        return list(dict.fromkeys([*filter(None, [self.time]), *(m.column for m in measures if m)]))
+        read = (measure.column for measure in (*measures, *self.without) if measure)
+        return list(dict.fromkeys([*filter(None, [self.time]), *read]))
 
 
 class RelatedTables(Frozen):

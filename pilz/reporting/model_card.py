@@ -29,7 +29,8 @@ def model_card(
         "Data period": _period(summary),
         "Rows": _rows(model),
         "Validation": _validation(model, summary),
-        "Columns left out": [f"{n}: {why}." for n, why in training.left_out.items()] or ["None."],
+        "What Pilz chose": [choice.line for choice in training.choices]
+        or ["Nothing that the job left open."],
         "Settings": [*settings, f"All {'others' if settings else 'settings'} are the defaults."]
         if record
         else ["That release did not record them."],
@@ -64,6 +65,10 @@ def _validation(model: StoredModel, summary: Summary) -> list[str]:
     if names := [split.group] if split.group else summary.together:
         alike = f"share {names[0]}" if len(names) == 1 else "are copies"
         lines.append(f"Rows that {alike} were kept together.")
+    if baseline := summary.baseline:
+        lines.append(
+            f"On the same rows, {baseline.feature} alone has a ROC AUC of {baseline.roc_auc:.3f}."
+        )
     if cut := summary.size_cut:
         lines.append(
             f"The model was cut down to {cut.budget_kb:,} KB of SQL before it was measured."

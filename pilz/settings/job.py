@@ -45,6 +45,8 @@ class Features(Section):
     """Only these columns. Naming one here also overrides the check for ids."""
     exclude: Names = ()
     """Every usable column but these."""
+    keep: Names = ()
+    """Columns to use although Pilz would leave them out. It says nothing of the others."""
     categorical: Names = ()
     """Numbers that are codes, not amounts."""
     monotone: dict[str, Literal["increasing", "decreasing"]] = {}
@@ -60,6 +62,8 @@ class Features(Section):
     def _one_list(self) -> Self:
         if self.include and self.exclude:
             raise ValueError("give either `include` or `exclude`, not both")
+        if both := {name.lower() for name in self.keep} & {name.lower() for name in self.exclude}:
+            raise ValueError(f"{min(both)!r} is in `keep` and in `exclude`. Take it out of one")
         titles = [related.title for related in self.related]
         if repeated := [title for title in titles if titles.count(title) > 1]:
             raise ValueError(f"two related tables are called {repeated[0]!r}. Give each a `name`")
@@ -80,6 +84,8 @@ class Holdout(Section):
     """The rows' time: a column or SQL. Left out, Pilz finds it. false: there is none."""
     group: str | None = None
     """Keep the rows that share this column's value on one side."""
+    entity: Literal[False] | Names | None = None
+    """The columns that say whose row it is. Left out, Pilz finds them. false: there are none."""
 
 
 class Score(Section):

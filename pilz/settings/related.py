@@ -41,6 +41,8 @@ class Related(Section):
     """Every usable column but these."""
     windows: Names = ()
     """Lengths of time to look back, such as [7 days, 90 days]. Left out, Pilz chooses."""
+    at_cutoff: bool | None = None
+    """Whether events at the very moment of the cutoff count. Left out, unless they leak."""
     csv: Csv = Csv()
 
     _frame: Any = PrivateAttr(default=None)

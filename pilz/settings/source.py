@@ -127,6 +127,8 @@ class Source(PartialSource):
 
     url: Url = Field(repr=False)
     """A DuckDB file, a data file, a glob, a folder, or the URL of a server or a lake."""
+    grouped: bool | None = None
+    """Whether `weight` counts like rows, as after a GROUP BY. Left out, Pilz finds out."""
 
     @property
     def storage(self) -> Storage:

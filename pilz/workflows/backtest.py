@@ -1,5 +1,6 @@
 """`pilz backtest`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Unpack
@@ -20,20 +21,16 @@ from pilz.model.model import StoredModel
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import Timeline, period_starts
 from pilz.settings.decision import Decision
-from pilz.workflows.evaluate import batch_rows
+from pilz.workflows.evaluate import batch_rows, usual_batch
+from pilz.workflows.preparation.columns import screened_columns
+from pilz.workflows.preparation.prepare import sampled_source
+from pilz.workflows.preparation.sample import TrainingSample
+from pilz.workflows.preparation.scored_rows import scoring_rows
+from pilz.workflows.preparation.source import TrainingSource, open_source, planned_split
+from pilz.workflows.preparation.timeline import FinalLabels, with_timeline
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
-from pilz.workflows.training.columns import screened_columns
 from pilz.workflows.training.fitting import fit_model
-from pilz.workflows.training.related import with_candidates
-from pilz.workflows.training.sample import (
-    TrainingSample,
-    TrainingSource,
-    draw_sample,
-    open_source,
-    planned_split,
-    with_timeline,
-)
 
 _MOST_PERIODS = 36
 _REPLAYED = 0.5
@@ -50,15 +47,12 @@ def backtest(job: JobOrData, *, periods: int = 6, **options: Unpack[Options]) ->
     if not 1 <= periods <= _MOST_PERIODS:
         raise JobError(f"--periods is {periods}. It must lie between 1 and {_MOST_PERIODS}.")
     with started(job, options) as run:
-        batch = batch_rows(run)
+        batch, to_score = batch_rows(run), scoring_rows(run)
         with run.connect(run.job.source) as engine:
-            run.progress("Sampling")
             source = _with_costs(run, open_source(run.job, engine))
             planned = planned_split(source, run.job)
-            sample = draw_sample(source, planned, run.job)
-            if run.job.features.related:
-                source, sample = with_candidates(source, sample, run.job)
-            return _replayed(run, source, planned, sample, periods, batch)
+            sample = sampled_source(run, source, planned, to_score)
+            return _replayed(run, planned, sample, periods, batch)
 
 
 def _with_costs(run: Run, source: TrainingSource) -> TrainingSource:
@@ -71,25 +65,22 @@ def _with_costs(run: Run, source: TrainingSource) -> TrainingSource:
 
 
 def _replayed(
-    run: Run,
-    source: TrainingSource,
-    planned: SplitSpec,
-    sample: TrainingSample,
-    periods: int,
-    batch: int | None,
+    run: Run, planned: SplitSpec, sample: TrainingSample, periods: int, batch: int | None
 ) -> Backtest:
+    source = sample.source
     timeline, labels = _forward_timeline(sample.split), source.classes.labels
     if run.job.decision and len(labels) > 2:
         raise JobError("A `decision` needs two classes. Set target.positive, or remove it.")
     rows = sample.pool.rows.where(timeline.of(sample.pool.rows.values) <= timeline.final)
     times, rarest = timeline.of(rows.values), int(np.argmin([each.rows for each in labels]))
+    batch = batch or usual_batch(run.job.decision, timeline, rows.sampling_weight.sum())
     starts = _starts(timeline, rows, periods, len(labels))
     number = np.searchsorted(starts, times, side="right") - 1
     by_model = []
     for at, start in enumerate(starts):
         run.progress(f"Training as of {timeline.shown(start)}")
         known = rows.where((times < start) & (times + timeline.delay <= start))
-        model = _trained_then(run, source, planned, sample, known, start)
+        model = _trained_then(run, planned, sample, known)
         measured = []
         for later in range(at, len(starts)):
             inside = rows.where(number == later).read_as(model.inputs)
@@ -130,20 +121,15 @@ def _starts(timeline: Timeline, rows: Rows, periods: int, classes: int) -> Seque
     return usable
 
 
-def _trained_then(
-    run: Run,
-    source: TrainingSource,
-    planned: SplitSpec,
-    sample: TrainingSample,
-    known: Rows,
-    now: float,
-) -> StoredModel:
+def _trained_then(run: Run, planned: SplitSpec, sample: TrainingSample, known: Rows) -> StoredModel:
     """The columns too are screened by the rows known then, so that nothing later has a say."""
-    job, timeline = run.job, _forward_timeline(sample.split)
+    job, source, timeline = run.job, sample.source, _forward_timeline(sample.split)
     entities = {"together": sample.split.together, "common": sample.split.common}
-    split = with_timeline(
-        source, planned.model_copy(update=entities), timeline.time, known, job, now
-    )
+    labels = FinalLabels(timeline.delay, math.inf)
+    split = with_timeline(source, planned.model_copy(update=entities), known, job, labels)
+    assert split.timeline
+    kept = {"is_cutoff": timeline.is_cutoff, "is_absent_later": timeline.is_absent_later}
+    split = split.model_copy(update={"timeline": split.timeline.model_copy(update=kept)})
     if not split.forward:  # the sample has no held-out rows, so shuffled folds must serve
         split = split.model_copy(update={"holdout": 0.0, "validation": 0.0, "folds": 3})
     screened = screened_columns(source, split, sample.columns, known, job)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 import numpy as np
+import polars as pl
 
 from pilz.codegen.flagging import costs_of
 from pilz.codegen.pipeline import Value
@@ -23,11 +24,15 @@ from pilz.errors import DataError, JobError
 from pilz.evaluation.counts import Counts
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.evaluation.figures import Evaluation, Measured, evaluation_of, kept_basis, training_basis
+from pilz.evaluation.intervals import design_effect
 from pilz.evaluation.timed_rows import TimedRows
+from pilz.learn.sampler import Rows
+from pilz.model.base import Ints
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
-from pilz.model.training.timeline import SEEN_BY_ALL
+from pilz.model.training.timeline import SEEN_BY_ALL, Timeline
+from pilz.settings.decision import Decision
 from pilz.settings.source import Source
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
@@ -67,7 +72,9 @@ def evaluated(
             measured = Measured(f"{kept_basis(model)}, as counted in training")
     if to_share and measured.counts:
         measured = replace(measured, counts=measured.counts.without_rare_segments())
-    return evaluation_of(model, measured, decision, batch_rows(run))
+    training = model.training
+    batch = batch_rows(run) or usual_batch(decision, training.split.timeline, training.rows)
+    return evaluation_of(model, measured, decision, batch)
 
 
 def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
@@ -135,19 +142,36 @@ def counted(
     timeline = timeline if timeline and timeline.time.name in rows.values else None
     is_held_out = sample.by_split and not (sample.is_new.any() or model.folds or sample.unsettled)
     is_whole = is_held_out or (sample.is_new.all() and sample.usable.all())
-    counts, timed = None, None
+    counts, timed, entity = None, None, _entities(model, table, rows)
     if not rows.is_whole and is_whole and not is_tuned_on:
         role = Role.HOLDOUT if is_held_out else None
         counts = count_in_engine(table, model.predictor, role, costs, segment if by else None)
-        if not timeline:
+        if not (timeline or entity is not None):
             return counts, sample, None
     log_odds = model.log_odds_by_fold(rows.values, held_out_by)
     if is_tuned_on:
         log_odds = cross_calibrated(model, rows, log_odds)
+    predicted, effect = probabilities(log_odds)[:, model.target.modelled], 1.0
+    if entity is not None:
+        effect = design_effect(entity, rows.label, predicted[:, 0], rows.weight)
     if timeline:
-        timed = TimedRows.of(timeline, rows, log_odds, costs)
-    predicted = probabilities(log_odds)[:, model.target.modelled]
-    return counts or count_in_memory(rows, predicted, costs, segment if by else None), sample, timed
+        timed = replace(TimedRows.of(timeline, rows, log_odds, costs), design_effect=effect)
+    counts = counts or count_in_memory(rows, predicted, costs, segment if by else None)
+    return counts.clustered(effect), sample, timed
+
+
+def _entities(model: StoredModel, table: LabelledTable, rows: Rows) -> Ints | None:
+    """Number the entity of each row, if the model knows of entities."""
+    split, sketch = model.training.split, model.training.sketch
+    if not (model.target.is_binary and (split.group or split.together)):
+        return None
+    if table.split is split:
+        return rows.split_hash
+    known = sketch.entity if sketch and split.has_entities else ()
+    if not known or any(column.name not in rows.values for column in known):
+        return None
+    frame = pl.DataFrame({str(at): rows.values[c.name] for at, c in enumerate(known)})
+    return frame.hash_rows().to_numpy().view(np.int64)
 
 
 def batch_rows(run: Run) -> int | None:
@@ -162,7 +186,7 @@ def batch_rows(run: Run) -> int | None:
         if decision.capacity:
             raise
         return None  # only a capacity depends on it, and the rows may not exist yet
-    return rows or _last_batch(run) or _usual_batch(run)
+    return rows or _last_batch(run)
 
 
 def _last_batch(run: Run) -> int | None:
@@ -174,13 +198,8 @@ def _last_batch(run: Run) -> int | None:
     return None
 
 
-def _usual_batch(run: Run) -> int | None:
-    """A capacity must be a share of something: before any run, of one day's training rows."""
-    if not (run.job.decision and run.job.decision.capacity):
+def usual_batch(decision: Decision | None, timeline: Timeline | None, rows: float) -> int | None:
+    """A capacity must be a share of something: before any run, of the training rows of one time."""
+    if not (decision and decision.capacity):
         return None
-    training = run.model().training
-    timeline = training.split.timeline
-    days = 1.0
-    if timeline and timeline.time.kind.is_time:
-        days += (timeline.final - timeline.first) / timeline.time.kind.ticks_a_day
-    return max(round(training.rows / days), 1)
+    return timeline.usual_batch(rows) if timeline else round(rows)

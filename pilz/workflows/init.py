@@ -1,6 +1,7 @@
 """`pilz init`."""
 
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,29 +10,26 @@ from typing import Any
 from pilz.atomic import write_text
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.guess import guessed
+from pilz.darkwing.sampling.pool import sample_of
 from pilz.darkwing.sources.keys import is_key
-from pilz.errors import JobError, listing
-from pilz.inspection.entities import period_of
-from pilz.inspection.screening import Reason
+from pilz.errors import JobError, PilzWarning, listing
+from pilz.inspection.entities import has_a_row_each
+from pilz.inspection.evidence import LOOKED_AT
+from pilz.inspection.screening import ID_REASONS, screen
+from pilz.model.training.choice import LEFT_OUT, Choice, columns_last
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
 from pilz.settings.load import Overrides, parse_overrides
 from pilz.settings.source import storage_of
-from pilz.settings.train import Train
+from pilz.workflows.preparation.prepare import Prepared, prepared
+from pilz.workflows.preparation.scored_rows import RowsToScore, scoring_rows
+from pilz.workflows.preparation.source import open_source, planned_split
 from pilz.workflows.session.guard import guard_written
 from pilz.workflows.session.options import Options, is_data_file
 from pilz.workflows.session.run import Run, started
-from pilz.workflows.training.columns import screened_columns
 from pilz.workflows.training.job_text import Findings, job_text, without_secret
-from pilz.workflows.training.sample import (
-    TrainingSample,
-    TrainingSource,
-    draw_sample,
-    open_source,
-    planned_split,
-)
 
-_SAMPLE_ROWS = 20_000
+_MOST_TRIED = 3
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,8 @@ class Initialised:
     def as_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""
         related = [each.model_dump(exclude_defaults=True) for each in self.findings.related]
-        return {"path": self.path, **vars(self.findings), "related": related}
+        choices = [each.model_dump() for each in self.findings.choices]
+        return {"path": self.path, **vars(self.findings), "related": related, "choices": choices}
 
 
 def init(
@@ -91,11 +90,12 @@ def init(
     }
     with started(draft, options) as run:
         guard_written(run.job, {"--out": path, "--log-sql": log_sql})
+        to_score = scoring_rows(run)
         with run.connect(run.job.source) as engine:
-            job, findings = _profiled(run, engine)
-            if tables:
-                findings = _with_related(engine, job, findings)
-    write_text(path, job_text(job, findings, changes, path))
+            findings = _findings(run, engine, to_score, has_related=bool(tables))
+    write_text(path, job_text(run.job, findings, changes, path))
+    for choice in findings.choices:
+        warnings.warn(choice.line, PilzWarning, stacklevel=2)
     return Initialised(path, findings)
 
 
@@ -108,60 +108,58 @@ def _only_table(job: dict[str, Any], changes: dict[str, Any]) -> str:
     return tables[0]
 
 
-def _profiled(run: Run, engine: Engine) -> tuple[Job, Findings]:
-    job = run.job
+def _findings(
+    run: Run, engine: Engine, to_score: Sequence[RowsToScore], *, has_related: bool
+) -> Findings:
+    """Find the key and the joins, and then take the steps that `train` would with them."""
     run.progress("Looking at the source")
+    job, relation = run.job, engine.relation(run.job.source, "source")
+    key, guesses = list(job.source.key) or _id_column(job, engine), list[Choice]()
+    job = job.model_copy(update={"source": job.source.model_copy(update={"key": tuple(key)})})
+    if has_related:
+        tables = [guessed(engine, each, job.source, relation) for each in job.features.related]
+        guesses = [choice for _, choices in tables for choice in choices]
+        features = job.features.model_copy(update={"related": tuple(each for each, _ in tables)})
+        job = job.model_copy(update={"features": features})
     source = open_source(job, engine, rarer_is_positive=True)
-    quick = job.model_copy(update={"train": Train(pool_rows=_SAMPLE_ROWS, refills=0)})
-    sample = draw_sample(source, planned_split(source, quick), quick)
-    screened = screened_columns(source, sample.split, sample.columns, sample.pool.rows, job)
-    timeline = sample.split.timeline
-    relation, label_counts, left_out = source.relation, source.label_counts, screened.left_out
-    names = [part.name for part in source.key] or _found_key(source, sample, left_out)
-    findings = Findings(
-        target=label_counts.column.name,
+    found = prepared(replace(run, job=job), source, to_score)
+    source, timeline = found.sample.source, found.sample.split.timeline
+    key = [part.name for part in source.key] or _key_of_several(found)
+    choices = [each for each in columns_last([*guesses, *found.choices]) if each.subject not in key]
+    cutoff, own = source.related.cutoff, [c for c in found.screened.usable if relation.find(c.name)]
+    return Findings(
+        target=source.classes.column.name,
         classes={label.name: label.rows for label in source.classes.labels},
-        unlabelled=label_counts.unlabelled,
-        key=names,
-        features={
-            column.name: column.kind.value for column in screened.usable if column.name not in names
-        },
-        left_out={name: str(reason) for name, reason in left_out.items() if name not in names},
-        likely_leaks=screened.leaks,
-        dates=[
-            field.name
-            for field in relation.fields
-            if field.kind and field.kind.is_time and not source.is_time_sql
-        ],
+        unlabelled=source.label_counts.unlabelled,
+        key=key,
+        features={column.name: column.kind.value for column in own if column.name not in key},
+        choices=choices,
+        left_out={each.subject: each.evidence for each in choices if each.value == LEFT_OUT},
+        likely_leaks=found.screened.leaks,
+        dates=[field.name for field in relation.fields if field.kind and field.kind.is_time],
         time=timeline.time.name if timeline and not timeline.is_sql else None,
         needs_password=without_secret(job.source.url) != job.source.url,
+        related=job.features.related if has_related else (),
+        cutoff=job.stated_cutoff or cutoff.name if cutoff else None,
     )
-    return job, findings
 
 
-def _with_related(engine: Engine, job: Job, found: Findings) -> Findings:
-    source = job.source.model_copy(update={"key": tuple(found.key)})
-    relation = engine.relation(source, "source")
-    tables = [guessed(engine, related, source, relation) for related in job.features.related]
-    cutoff = (
-        job.features.cutoff or found.time or (found.dates[0] if len(found.dates) == 1 else None)
-    )
-    if not cutoff and any(table.time for table in tables):
-        raise JobError(
-            "Events need a cutoff, the date up to which each row may see them, and Pilz finds "
-            "none. Name a column or SQL with --set features.cutoff=..."
-        )
-    joins = {column for table in tables for column in table.pairs.values()}
-    features = {name: kind for name, kind in found.features.items() if name not in {*joins, cutoff}}
-    return replace(found, related=tables, cutoff=cutoff, features=features)
+def _id_column(job: Job, engine: Engine) -> list[str]:
+    """Find an id that identifies each row."""
+    source = open_source(job, engine, rarer_is_positive=True)
+    offered = source.candidates
+    rows = sample_of(source.table(planned_split(source, job), offered.columns), LOOKED_AT)
+    choices = screen(offered.columns, rows, offered.integers, offered.vouched).choices
+    ids = [[each.subject] for each in choices if each.evidence in ID_REASONS][:_MOST_TRIED]
+    return next((key for key in ids if is_key(engine, source.relation, key)), [])
 
 
-def _found_key(
-    source: TrainingSource, sample: TrainingSample, left_out: dict[str, str]
-) -> list[str]:
-    """An id that never repeats, or else an entity and the period of its snapshots."""
-    keys = [[name] for name, why in left_out.items() if isinstance(why, Reason) and why.is_id][:3]
-    together = sample.split.together
-    if len(together) == 1 and (period := period_of(together[0], sample.columns, sample.pool.rows)):
-        keys.append([together[0].name, period.name])
+def _key_of_several(found: Prepared) -> list[str]:
+    """Try an entity with the period of its snapshots, and the columns of a join."""
+    source, rows, entity = found.sample.source, found.sample.pool.rows, found.sample.split.together
+    keys = [[column.name for column in join] for join in source.joins if join[1:]]
+    if len(entity) == 1:
+        periods = [c for c in found.sample.columns if has_a_row_each(entity[0], c, rows)]
+        periods = [source.time] if source.time and not source.is_time_sql else periods
+        keys += [[entity[0].name, period.name] for period in periods[:_MOST_TRIED]]
     return next((key for key in keys if is_key(source.engine, source.relation, key)), [])

@@ -32,6 +32,14 @@ class Model:
     comparison: Comparison | None = None
     bytes_scanned: int | None = None
     """In that call, where the engine tells."""
+    changes: tuple[str, ...] = ()
+    """Where that call chose otherwise than for the model that it replaced."""
+
+    @property
+    def remarks(self) -> list[str]:
+        """What Pilz chose, what it chose anew, and any reason not to trust the model."""
+        summary = self.summary
+        return [*(choice.line for choice in summary.choices), *self.changes, *summary.cautions]
 
     @property
     def id(self) -> str:
@@ -71,6 +79,7 @@ class Model:
             "scans": self.scans,
             "rows_fetched": self.rows_fetched,
             "bytes_scanned": self.bytes_scanned,
+            "changes": self.changes,
         }
         return self.summary.as_dict() | made | compared
 

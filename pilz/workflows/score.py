@@ -1,6 +1,7 @@
 """`pilz score`."""
 
 import json
+import warnings
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from typing import Any, Unpack
@@ -10,6 +11,7 @@ import polars as pl
 from pilz.codegen.limits import check_names
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring, scoring_select
+from pilz.darkwing.aggregates.batches import with_keys_of
 from pilz.darkwing.aggregates.checks import Checked, check_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins
 from pilz.darkwing.aggregates.totals import Totals, totals_of
@@ -19,12 +21,13 @@ from pilz.darkwing.relation import Relation, readable, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
 from pilz.darkwing.stores.marks import marks
-from pilz.errors import DataError
+from pilz.errors import AuditError, DataError, PilzWarning
 from pilz.evaluation.decision.thresholds import check_capacity, rule_of
 from pilz.settings.source import WITHOUT_TYPES
+from pilz.workflows.scoring.audit import Batch, doubts_about
 from pilz.workflows.scoring.decision import scoring_of
 from pilz.workflows.scoring.modes import added_columns, earlier_scores
-from pilz.workflows.scoring.recording import Recording, now, recorded, store_of
+from pilz.workflows.scoring.recording import MOST_ERROR, Recording, now, recorded, store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 
@@ -45,6 +48,9 @@ class Scored:
     """Of the rows that this run wrote."""
     unseen: dict[str, int]
     blank: list[str]
+    """Features that are missing in every row, though mostly filled in training."""
+    doubts: list[str]
+    """What the audit found, if the scores were wanted all the same."""
     rule: str | None
     threshold: float | None
     capacity: int | None
@@ -62,20 +68,33 @@ class Scored:
         return {**everything.pop("totals"), **everything}
 
 
-def score(job: JobOrData, *, as_of: date | str | None = None, **options: Unpack[Options]) -> Scored:
-    """Score in the engine, and write the job's output. `as_of` names the batch."""
+def score(
+    job: JobOrData,
+    *,
+    as_of: date | str | None = None,
+    force: bool = False,
+    **options: Unpack[Options],
+) -> Scored:
+    """Score in the engine, and write the job's output. `as_of` names the batch.
+
+    Scores that cannot be right raise `AuditError`, unless they are wanted by `force`.
+    """
     with started(job, options, as_of=as_of) as run:
         if run.data is not None and run.job.score.output is None:
-            return _into_frame(run)
-        mode, batch = run.job.score.mode, run.job.scoring_source.as_of
-        batch = batch or (now().date() if mode == "append" else None)
-        with store_of(run, writable=True) as store, recorded(store, mode, batch) as recording:
-            return _into_store(run, store, recording)
+            result = _into_frame(run)
+        else:
+            mode, batch = run.job.score.mode, run.job.scoring_source.as_of
+            batch = batch or (now().date() if mode == "append" else None)
+            with store_of(run, writable=True) as store, recorded(store, mode, batch) as recording:
+                result = _into_store(run, store, recording, force)
+    for doubt in result.doubts:
+        warnings.warn(doubt, PilzWarning, stacklevel=2)
+    return result
 
 
 def _checked(
     run: Run, engine: Engine, recording: Recording | None
-) -> tuple[Relation, Scoring, Checked]:
+) -> tuple[Relation, Scoring, Batch]:
     job, source, model = run.job, run.job.scoring_source, run.model()
     if recording:
         recording.note(model_id=model.id)
@@ -97,25 +116,58 @@ def _checked(
         own = adapted(
             engine, own, [c for c in model.inputs if own.find(c.name)], job.scoring_section
         )
-    checked = check_rows(engine, own if model.related_inputs.tables else relation, scoring)
+    else:
+        own = relation
+    checked = check_rows(engine, own, scoring)
     if job.decision:
         whole_batch = checked.rows if job.score.mode != "incremental" else 0
         check_capacity(job.decision, model, job.decision.batch_size or whole_batch)
     run.progress(f"Scoring {checked.rows:,} rows")
-    return relation, scoring, checked
+    return relation, scoring, Batch(engine, source, own, checked, scoring.source, Totals(0))
 
 
 def _into_frame(run: Run) -> Scored:
+    """Nothing is published, so the audit only warns."""
     with run.connect(run.job.scoring_source) as engine:
-        _, scoring, checked = _checked(run, engine, None)
+        _, scoring, batch = _checked(run, engine, None)
         frame = engine.scan(scoring_select(scoring, engine.dialect))
-    with run.connect_to_frame(frame) as (local, rows):
-        return replace(_result(run, scoring, checked, totals_of(local, rows, scoring)), frame=frame)
+        with run.connect_to_frame(frame) as (local, rows):
+            totals = totals_of(local, rows, scoring)
+        doubts = doubts_about(replace(batch, totals=totals), run.job, scoring.model, None)
+    return replace(_result(run, scoring, batch.checked, totals, doubts), frame=frame)
 
 
-def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
+def _audited(
+    run: Run, store: Store, batch: Batch, scoring: Scoring, staged: Select | None, force: bool
+) -> list[str]:
+    """Raise if the batch cannot be right. `staged` is given if it is only a part of the source."""
+    if staged and 0 < batch.totals.rows < batch.checked.rows / 2:
+        model, engine = scoring.model, batch.engine
+        is_stream = bool(model.training.split.timeline) and not model.related_inputs.tables
+        batch = replace(batch, is_typical=is_stream)
+        if store.reader is store.writer:
+            own = with_keys_of(engine, batch.own, staged, scoring.key)
+            batch = replace(batch, own=own, checked=check_rows(engine, own, scoring))
+    published = (each for each in reversed(store.runs()) if each.status == "succeeded")
+    earlier = next((each.mean_probability for each in published if each.mean_probability), None)
+    doubts = doubts_about(batch, run.job, scoring.model, earlier)
+    if doubts and not force:
+        raise AuditError(
+            "\n".join(
+                [
+                    f"These scores cannot be right, so {store.name} was left as it is.",
+                    *doubts,
+                    "Mend the data and run this again. If it is right, publish with --force.",
+                ]
+            )
+        )
+    return doubts
+
+
+def _into_store(run: Run, store: Store, recording: Recording, force: bool) -> Scored:
     mode, batch = run.job.score.mode, recording.entry.as_of
-    relation, scoring, checked = _checked(run, store.reader, recording)
+    relation, scoring, scored = _checked(run, store.reader, recording)
+    checked = scored.checked
     _refuse_empty(run, store, checked.rows)
     old, whole = earlier_scores(run, store, scoring, batch), scoring
     if mode == "append":
@@ -143,6 +195,9 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
             totals = totals_of(store.writer, staged, scoring)
             if mode != "incremental":  # the source may have emptied since it was checked
                 _refuse_empty(run, store, totals.rows)
+            scored = replace(scored, totals=totals)
+            if doubts := _audited(run, store, scored, whole, staged if old else None, force):
+                recording.note(error=" ".join(["Published with --force.", *doubts])[:MOST_ERROR])
             run.progress("Writing")
             store.writer.end_streaming()
             facts = {key: getattr(totals, key) for key in ("rows", "flagged", "mean_probability")}
@@ -154,7 +209,7 @@ def _into_store(run: Run, store: Store, recording: Recording) -> Scored:
                 added = added_columns(store.columns(strictly=False), select.named_selects)
                 store.refuse_losing(added, staged, merge)
                 store.publish(staged, merge, done)
-    result = _result(run, whole, checked, totals)
+    result = _result(run, whole, checked, totals, doubts)
     return replace(result, output=store.name, as_of=batch)
 
 
@@ -175,7 +230,11 @@ def _refuse_empty(run: Run, store: Store, rows: int) -> None:
         )
 
 
-def _result(run: Run, scoring: Scoring, checked: Checked, totals: Totals) -> Scored:
+def _result(
+    run: Run, scoring: Scoring, checked: Checked, totals: Totals, doubts: list[str]
+) -> Scored:
+    usual = scoring.model.training.profile.columns
+    empty = [column for column, count in checked.filled.items() if checked.rows and not count]
     decision, flagging = run.job.decision, scoring.flagging
     return Scored(
         model_id=scoring.model.id,
@@ -186,7 +245,8 @@ def _result(run: Run, scoring: Scoring, checked: Checked, totals: Totals) -> Sco
         totals=totals,
         bytes_scanned=run.traffic.bytes_scanned,
         unseen=checked.unseen,
-        blank=checked.blank,
+        blank=[column for column in empty if usual[column].shares[-1] < 0.5],
+        doubts=doubts,
         rule=rule_of(decision) if decision else None,
         threshold=flagging.threshold if flagging else None,
         capacity=flagging.capacity if flagging else None,

@@ -5,28 +5,21 @@ from contextlib import nullcontext, suppress
 from typing import Unpack
 
 from pilz.darkwing.out_of_sample import with_sketch
-from pilz.errors import JobError
-from pilz.inspection.screening import Reason
-from pilz.learn.sampler import FixedSample
+from pilz.errors import JobError, PilzWarning
+from pilz.inspection.grouped_rows import ungrouped
+from pilz.learn.sampler import FixedSample, Sampler
 from pilz.model.format.file import refuse_foreign
 from pilz.model.model import StoredModel
 from pilz.workflows.model import Model
+from pilz.workflows.preparation.prepare import prepared
+from pilz.workflows.preparation.scored_rows import scoring_rows
+from pilz.workflows.preparation.source import open_source
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.challenger import challenge
-from pilz.workflows.training.columns import screened_columns
+from pilz.workflows.training.changes import changed_choices
 from pilz.workflows.training.fitting import fit_model, needed_columns
-from pilz.workflows.training.related import with_candidates
-from pilz.workflows.training.sample import draw_sample, open_source, planned_split
 from pilz.workflows.training.tuning import shifted
-
-_SURPRISES = (
-    Reason.NUMBERS_AS_TEXT,
-    Reason.LEAK,
-    Reason.EVENT_LEAK,
-    Reason.PERSONAL,
-    Reason.FREE_TEXT,
-)
 
 
 def train(job: JobOrData, *, if_better: bool = False, **options: Unpack[Options]) -> Model:
@@ -49,22 +42,18 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         with nullcontext() if if_better else suppress(JobError):  # training replaces a damaged one
             current = run.history.load()
     champion = with_sketch(current, run.job.source, run.connect) if current and if_better else None
-    with run.connect(run.job.source) as engine:
-        job = run.job
+    job, to_score = run.job, scoring_rows(run)
+    with run.connect(job.source) as engine:
         run.progress("Counting labels")
-        source = open_source(job, engine)
-        run.progress("Sampling")
-        sample = draw_sample(source, planned_split(source, job), job)
-        if job.features.related:
-            run.progress("Aggregating related tables")
-            source, sample = with_candidates(source, sample, job)
-        split, pool = sample.split, sample.pool
-        screened = screened_columns(
-            source, split, sample.columns, pool.rows, job, keep_leaks=keep_leaks
-        )
+        found = prepared(run, open_source(job, engine), to_score, keep_leaks=keep_leaks)
+        sample, screened = found.sample, found.screened
+        source, split, pool = sample.source, sample.split, sample.pool
         pool.keep_columns(columns := needed_columns(source, split, screened))
-        sampler = FixedSample(pool.rows) if job.features.related else pool
+        sampler: Sampler = FixedSample(pool.rows) if job.features.related else pool
+        if found.is_grouped:
+            sampler = FixedSample(ungrouped(pool.rows, split.seed))
         model = fit_model(source, split, sampler, screened, job, run.progress)
+        changes = changed_choices(current, model, job, source.relation) if current else []
         if champion:
             run.progress("Comparing with the current model")
             comparison = challenge(champion, model, sample.table.with_columns(columns), job)
@@ -72,16 +61,18 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         model = current
     elif path:
         run.history.publish(model := _at_stated_rate(run, model, current))
-    if run.data is not None:
-        _warn_of_surprises(model)
-    return Model(
+    result = Model(
         model,
         path,
         run.traffic.scans,
         run.traffic.rows_fetched,
         comparison,
         run.traffic.bytes_scanned,
+        () if model is current else tuple(changes),
     )
+    for line in result.remarks:
+        warnings.warn(line, PilzWarning, stacklevel=3)
+    return result
 
 
 def _at_stated_rate(run: Run, model: StoredModel, current: StoredModel | None) -> StoredModel:
@@ -92,14 +83,3 @@ def _at_stated_rate(run: Run, model: StoredModel, current: StoredModel | None) -
     run.history.keep(model)  # so that `pilz models --use` can drop the rate
     positive = current.target.classes.index(model.target.classes[1])
     return shifted(model, current.target.base_rates[positive])
-
-
-def _warn_of_surprises(model: StoredModel) -> None:
-    """What the command line prints, and a script would otherwise never see."""
-    training = model.training
-    for name in training.likely_leaks:
-        if name not in training.left_out:
-            warnings.warn(f"{name!r} gives the label away: a likely leak.", stacklevel=4)
-    for name, reason in training.left_out.items():
-        if reason in _SURPRISES:
-            warnings.warn(f"{name!r} was left out: {reason}.", stacklevel=4)

@@ -276,7 +276,7 @@ LEAKS = {
 def test_a_column_that_gives_the_label_away_is_left_out_unless_wanted(leak):
     frame = tables.customers(2000).with_columns(after=LEAKS[leak]).drop("id")
     options = {"target": "churned", "train": {"n_trees": 4}}
-    with pytest.warns(UserWarning, match="'after' was left out"):
+    with pytest.warns(UserWarning, match="Left out after"):
         model = pilz.train(frame, **options)
     assert model.summary.likely_leaks == ("after",) and "after" not in model.summary.importances
     assert "Left out after: it gives the label away" in " ".join(TEXTS["train"](model))

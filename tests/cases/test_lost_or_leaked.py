@@ -12,7 +12,7 @@ import pytest
 
 import pilz
 from pilz.cli.texts import TEXTS
-from pilz.workflows.training.sample import planned_split
+from pilz.workflows.preparation.source import planned_split
 from tests.support import servers, tables
 from tests.support.jobs import command
 
@@ -43,7 +43,6 @@ def orders(rows=4000, people=1200):
     return pl.DataFrame({"id": range(rows), **columns, "amount": amount, "y": label}), surnames
 
 
-@pytest.mark.filterwarnings("ignore:.*was left out")
 def test_personal_columns_are_no_features_unless_named(tmp_path):
     frame, surnames = orders()
     options = {"target": "y", "source": {"key": "id"}, "train": {"n_trees": 10}}
@@ -245,7 +244,7 @@ def between_two_scans(monkeypatch, change):
         change()
         return planned_split(*arguments)
 
-    monkeypatch.setattr("pilz.workflows.train.planned_split", planned)
+    monkeypatch.setattr("pilz.workflows.preparation.prepare.planned_split", planned)
 
 
 def test_postgres_trains_on_one_snapshot(on_postgres, monkeypatch):
@@ -282,3 +281,22 @@ def test_a_signal_during_a_duckdb_statement_is_an_interruption(trained, sent):
         process.kill()
         assert process.returncode == 130 and "Traceback" not in process.stderr.read()
     assert [run.status for run in pilz.runs(trained.job).runs] == ["interrupted"]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda job, file: pilz.export(job, out=file),
+        lambda job, file: pilz.report(job, file),
+        lambda job, file: pilz.evaluate(job, log_sql=file),
+    ],
+)
+def test_only_pilzs_own_output_is_replaced(trained, write):
+    (file := trained.folder / "mine.csv").write_text(mine := "a,b\n1,2\n")
+    with pytest.raises(pilz.JobError, match="Pilz did not write it"):
+        write(trained.job, file)
+    assert file.read_text() == mine
+    file.unlink()
+    for _ in range(2):
+        write(trained.job, file)
+    assert "Pilz" in file.read_text()

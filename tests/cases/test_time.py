@@ -88,7 +88,7 @@ def test_labels_that_have_not_arrived_are_left_out(delay):
     year = year.with_columns(pl.col("fraud") & (date(2024, 12, 1) > AT))
     model = pilz.train(year, target={"column": "fraud", "delay": delay}, source={"key": "id"})
     assert_as_good_as_the_truth(model, later)
-    assert ("Set target.delay" in printed(model)) == (delay is None)
+    assert ("set target.delay" in printed(model)) == (delay is None)
     measured = pilz.evaluate(year, model=model, source={"key": "id"}).classes[0].metrics
     assert measured.base_rate == pytest.approx(later["rate"].mean(), rel=0.15)
 

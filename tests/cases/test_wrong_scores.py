@@ -325,3 +325,43 @@ def test_a_padded_column_scores_alike_once_exported(on_postgres):
 def test_a_name_that_is_a_pattern_is_only_a_name():
     frame = at_rates([1.5, 2.5], [0.5, 0.05]).rename({"x": "^a.*$"})
     assert every_way(train(frame), frame.gather_every(1000)) == pytest.approx([0.5, 0.05], abs=0.04)
+
+
+def test_text_that_reads_the_same_scores_the_same(executing):
+    rng = np.random.default_rng(0)
+    city = rng.choice(["Zürich", "Bern", "Nîmes à"], 2000)
+    rows = pl.DataFrame(
+        {"id": range(2000), "city": city, "y": tables.labels(3.0 * (city != "Bern") - 3)}
+    )
+    text = pl.col("city")
+    forms = [text.str.normalize("NFD"), " " + text, text + "\u00a0\t"]
+    mixed = rows.with_columns(pl.when(pl.col("id") % 2 == 0).then(forms[0]).otherwise(forms[2]))
+    model = pilz.train(mixed, target="y", train={"n_trees": 5})
+    assert model.stored.inputs[0].levels == ("Bern", "Nîmes à", "Zürich")
+    spelt = pl.concat([rows[:20].with_columns(city=form) for form in forms]).with_columns(
+        id=pl.int_range(60)
+    )
+    expected = model.predict(pl.concat([rows[:20]] * 3))
+    executing.load("t", spelt)
+    found = executing.query(model.to_sql(executing.qualified("t"), executing.dialect, "id")).sort(
+        "id"
+    )
+    for scores in (found, model.predict(spelt), model.predict(spelt.to_pandas())):
+        assert_same_scores(scores, expected)
+
+
+def test_prices_as_float32_are_no_drift():
+    price = np.random.default_rng(0).choice([4.99, 9.99, 19.99, 49.99], 3000)
+    rows = pl.DataFrame({"price": price, "y": tables.labels(price / 20 - 3)})
+    model = pilz.train(rows, target="y", train={"n_trees": 5})
+    assert pilz.monitor(rows.select(pl.col("price").cast(pl.Float32)), model=model).alerts == []
+
+
+def test_an_export_from_another_table_flags_the_rows_that_score_does(trained):
+    source = {"where": "id % 4 = day(:as_of)", "as_of": "2026-01-01"}
+    options = {"score": {"source": source}, "decision": {"capacity": 20}}
+    pilz.score(trained.job, **options)
+    exported = trained.warehouse.query(pilz.export(trained.job, table="data", **options).sql)
+    assert_same_scores(exported.sort("id"), trained.read().select("id", "flagged"))
+    assert "% 4" in pilz.export(trained.job, table="m", format="dbt", **options).sql
+    assert "% 4" not in pilz.export(trained.job, table="m", source={"where": "id % 4 = 1"}).sql

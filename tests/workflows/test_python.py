@@ -103,7 +103,7 @@ def test_pandas_intervals_are_categories_and_numbers_as_text_are_warned_of(model
     frame = (
         FRAME.to_pandas().astype({"price": str}).assign(band=lambda f: pd.cut(f.pop("logins"), 4))
     )
-    with pytest.warns(UserWarning, match="'price' was left out"):
+    with pytest.warns(UserWarning, match="Left out price"):
         assert pilz.train(frame, **OPTIONS).summary.importances["band"] > 0.3
 
 

@@ -130,7 +130,7 @@ def test_random_labels_are_not_flattered_by_the_choice_among_candidates():
 
 
 def test_an_event_that_gives_the_label_away_is_left_out():
-    notices = ROWS.filter(churned=1).select("customer_id", ordered_at=MONTH)
+    notices = ROWS.filter(churned=1).select("customer_id", ordered_at=MONTH - pl.duration(days=1))
     model = pilz.train(
         ROWS.with_columns(x=pl.col("row") % 3), target="churned", **from_frames(notices)
     )
@@ -200,7 +200,9 @@ def test_scoring_refuses_what_would_give_wrong_features():
 
 def test_an_event_column_that_gives_away_one_of_several_classes_is_left_out():
     rows = ROWS.with_columns(churned=pl.col("row").hash(1) % 3, x=pl.col("row") % 7)
-    notes = rows.select("customer_id", ordered_at=MONTH, outcome=pl.format("c{}", "churned"))
+    notes = rows.select(
+        "customer_id", ordered_at=MONTH - pl.duration(days=1), outcome=pl.format("c{}", "churned")
+    )
     model = pilz.train(rows, target="churned", **from_frames(notes))
     assert "outcome of orders" in model.summary.left_out
     assert max(each.roc_auc for each in model.summary.classes.values()) < 0.6

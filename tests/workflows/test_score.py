@@ -31,7 +31,7 @@ def test_unseen_and_missing_values_take_the_neutral_branch(project):
 def test_columns_are_matched_as_an_engine_would(trained, churn_model):
     frame = tables.customers(50).with_columns(price=None)
     trained.warehouse.load("data", frame.rename({"logins": "LOGINS"}).cast({"price": pl.String}))
-    assert pilz.score(trained.job).blank == ["price"]
+    assert pilz.score(trained.job, force=True).blank == ["price"]
     np.testing.assert_allclose(
         trained.read()["probability"], churn_model.predict(frame)["probability"], atol=1e-9
     )

@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from pilz.cli.output import table
+from pilz.errors import listing
 from pilz.evaluation.metrics import Metrics
 from pilz.evaluation.sentences import figure, percent
+from pilz.evaluation.summary import leak_cautions
+from pilz.model.model import StoredModel
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
     from pilz.evaluation.summary import TimeSummary
@@ -31,11 +34,9 @@ def initialised(result: Initialised) -> Iterator[str]:
     )
     if found.key:
         yield f"Key: {', '.join(found.key)}."
-    yield from _remarks(found.unlabelled, found.left_out, found.likely_leaks)
-    if found.time:
-        yield f"The rows' time is {found.time}."
-    elif found.dates:
-        yield "No date looks like the rows' time. If one is, name it in holdout.time."
+    yield from _unlabelled(found.unlabelled)
+    yield from (choice.line for choice in found.choices)
+    yield from leak_cautions(found.likely_leaks, found.left_out)
     for related in found.related:
         when = f"has events at {related.time}" if related.time else "has one row for each"
         yield f"{related.title} joins on {', '.join(related.pairs)}, and {when}."
@@ -72,14 +73,12 @@ def trained(model: Model) -> Iterator[str]:
     )
     record = model.stored.training.record
     weighted = bool(record and "source.weight" in record.settings)
-    yield from _remarks(summary.unlabelled, summary.left_out, summary.likely_leaks, weighted)
+    yield from _unlabelled(summary.unlabelled, weighted)
+    yield from (choice.line for choice in summary.choices)
+    yield from _left_out_by_job(model.stored)
+    yield from model.changes
     if summary.time:
         yield from _time(summary.time)
-    elif any(column.kind.is_time for column in model.stored.inputs):
-        yield "The folds are shuffled. If a date is the rows' time, name it in holdout.time."
-    if summary.together and not (summary.time and summary.time.forward_folds):
-        alike = f"share {summary.together[0]}" if len(summary.together) == 1 else "are copies"
-        yield f"Rows that {alike} were kept on one side, so that none vouches for another."
     if model.stored.training.class_factors:
         yield "The rows were weighted to target.base_rate, and so is every figure."
     if cut := summary.size_cut:
@@ -95,6 +94,12 @@ def trained(model: Model) -> Iterator[str]:
             f"over. To drop it, run `pilz models` with --use {tuning.parent}."
         )
     yield from _measured(model)
+    if baseline := summary.baseline:
+        yield (
+            f"The best single feature, {baseline.feature}, has an average precision of "
+            f"{baseline.average_precision:.4f} and a ROC AUC of {baseline.roc_auc:.4f} there."
+        )
+    yield from summary.cautions
     top = [f"{name} {share:.0%}" for name, share in summary.importances.items()][:_TOP_FEATURES]
     yield (
         f"Top features: {', '.join(top)}"
@@ -127,12 +132,7 @@ def _measured(model: Model) -> Iterator[str]:
 
 def _time(time: TimeSummary) -> Iterator[str]:
     yield f"The rows' time is {time.column}, from {time.first} to {time.final}."
-    if time.is_delay_guessed:
-        yield (
-            f"Left out the last {time.delay}, where target rows die away as if their labels had "
-            "not arrived. Set target.delay to how long labels take, or to 0 if the fall is real."
-        )
-    elif time.delay:
+    if time.delay:
         yield f"Labels take {time.delay}, so any row more recent than that was left out."
     if not time.forward_folds:
         yield (
@@ -198,19 +198,17 @@ def metrics(target: str, classes: Mapping[str, Metrics], log_loss: float) -> Ite
     yield from table(lines, text_columns=3)
 
 
-def _remarks(
-    unlabelled: int, left_out: Mapping[str, str], leaks: Iterable[str], weighted: bool = False
-) -> Iterator[str]:
-    if unlabelled:
-        yield (
-            f"Left out {unlabelled:,} rows without a label, or with a weight of 0."
-            if weighted
-            else f"Left out {unlabelled:,} rows without a label."
-        )
-    for name, reason in left_out.items():
-        yield f"Left out {name}: {reason}."
-    for name in (leak for leak in leaks if leak not in left_out):
-        yield (
-            f"Likely leak: {name} gives the label away. Unless it is known in time, add it to "
-            "features.exclude."
-        )
+def _left_out_by_job(model: StoredModel) -> Iterator[str]:
+    """A job that `init` wrote states its choices, which should not drop out of sight for that."""
+    record = model.training.record
+    if record and isinstance(excluded := record.settings.get("features.exclude"), list):
+        yield f"The job leaves out {listing(excluded, _TOP_FEATURES)}."
+    for title in record.before_cutoff if record else ():
+        yield f"The job leaves out the events of {title} at the very moment of the cutoff."
+
+
+def _unlabelled(rows: int, weighted: bool = False) -> Iterator[str]:
+    if rows and weighted:
+        yield f"Left out {rows:,} rows without a label, or with a weight of 0."
+    elif rows:
+        yield f"Left out {rows:,} rows without a label."

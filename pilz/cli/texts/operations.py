@@ -57,6 +57,7 @@ def scored(result: Scored) -> Iterator[str]:
         yield f"Unseen values of {column} in {rows:,} rows took the neutral branch."
     for column in result.blank:
         yield f"Warning: {column} is missing in every row, though it was filled in training."
+    yield from (f"Published with --force: {doubt}" for doubt in result.doubts)
     if result.events_until:
         yield f"The rows have no cutoff, so they saw events up to {result.events_until}."
 

@@ -3,7 +3,9 @@
 Each step is a derived table, since an engine may store every row of a CTE that is read twice.
 """
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from sqlglot import exp
 
@@ -11,8 +13,8 @@ from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, apply, case, cast, named, of_table, select_from, whole
 from pilz.codegen.values import read
-from pilz.model.columns import Column, Kind
-from pilz.model.related import Aggregate, Measure
+from pilz.model.columns import Kind
+from pilz.model.related import Aggregate, Measure, RelatedTable
 
 CUTOFF, AGE, _TIME, _SECONDS = "pilz_cutoff", "pilz_age", "pilz_time", "pilz_seconds"
 DAY = 86_400
@@ -42,7 +44,9 @@ def measured(measure: Measure, dialect: Dialect) -> Sql:
     """One related row's value. A number becomes a whole one, of units of its last digit."""
     value = read(measure.column, dialect)
     if measure.level is not None:
-        return nodes.one_if(nodes.equal(value, dialect.level(measure.level)))
+        forms = [measure.level, unicodedata.normalize("NFD", measure.level)]
+        spellings = dict.fromkeys(forms if measure.column.as_it_reads else forms[:1])
+        return nodes.one_if(nodes.among(value, [*map(dialect.level, spellings)]))
     if measure.column.categorical:
         return value
     scaled = apply(exp.Mul, value, dialect.double(10.0**measure.digits))
@@ -53,9 +57,11 @@ class EventRows:
     """A table's events, each beside every anchor whose cutoff is not before it."""
 
     def __init__(
-        self, rows: exp.Select, keys: Sequence[str], time: Column, dialect: Dialect
+        self, rows: exp.Select, keys: Sequence[str], table: RelatedTable, dialect: Dialect
     ) -> None:
-        self._rows, self._keys, self._time, self.dialect = rows, keys, time, dialect
+        assert table.time
+        self._rows, self._keys, self._table, self._time = rows, keys, table, table.time
+        self.dialect = dialect
         self.keys = key_names(len(keys))
         self._values: dict[object, tuple[str, Sql]] = {}
 
@@ -77,9 +83,11 @@ class EventRows:
             **{alias: value.copy() for alias, value in self._values.values()},
         }
         qualified = [named(nodes.qualified(v, "pilz_table"), k) for k, v in columns.items()]
-        return select_from(self._rows.subquery("pilz_table"), qualified).subquery(
-            "pilz_events", copy=False
-        )
+        select = select_from(self._rows.subquery("pilz_table"), qualified)
+        for measure in self._table.without:
+            is_other = nodes.equal(measured(measure, dialect), whole(0))
+            select.where(nodes.qualified(is_other, "pilz_table"), copy=False)
+        return select.subquery("pilz_events", copy=False)
 
     def before(self, anchors: exp.Select) -> exp.Subquery:
         """The anchor's columns, the event's age in seconds, its time and its values."""
@@ -96,6 +104,8 @@ class EventRows:
         select = select_from(anchors.subquery("pilz_anchors"), columns)
         select.join(self.events(), on=self.same_keys("pilz_anchors"), join_type="INNER", copy=False)
         select.where(nodes.at_least(cutoff, of_table("pilz_events", _TIME)), copy=False)
+        if self._table.before_cutoff:
+            select.where(nodes.below(whole(0), age.copy()), copy=False)
         if self._time.kind is Kind.DATE:  # it may have happened later that day than the cutoff
             is_sure = [nodes.equal(age.copy(), whole(0)), nodes.at_least(age.copy(), whole(DAY))]
             select.where(exp.Paren(this=nodes.any_of(is_sure)), copy=False)
@@ -108,6 +118,13 @@ class EventRows:
         )
 
 
+class _Ages(NamedTuple):
+    """The ages at which an event counts: from `lag` seconds on, for `days` or for ever."""
+
+    lag: int
+    days: float | None
+
+
 class EventTotals:
     """The totals behind some aggregates, each computed once, in a table called `alias`."""
 
@@ -118,46 +135,50 @@ class EventTotals:
 
     def value(self, aggregate: Aggregate) -> Sql:
         """As a double, over the totals. A row without events has no totals, so all are NULL."""
-        function, measure, days = aggregate.function, aggregate.measure, aggregate.days
+        function, measure = aggregate.function, aggregate.measure
+        ages = _Ages(aggregate.lag, aggregate.days)
         if measure is None:
-            return self._of_events(function, days)
+            return self._of_events(function, ages)
         column = self._events.value(measure, measured(measure, self._dialect))
         if function == "distinct":
-            return _or_zero(self._total(_distinct, column, days))
+            return _or_zero(self._total(_distinct, column, ages))
         if function in ("mean", "last"):
             total, count = (
-                self._total(each, column, days) if function == "mean" else self._last(each, column)
+                self._total(each, column, ages) if function == "mean" else self._last(each, column)
                 for each in (exp.Sum, exp.Count)
             )
             value = quotient(total, count)
         else:
             value = self._total(
-                {"sum": exp.Sum, "min": exp.Min}.get(function, exp.Max), column, days
+                {"sum": exp.Sum, "min": exp.Min}.get(function, exp.Max), column, ages
             )
         if measure.digits:
             value = nodes.divided(value, self._dialect.double(10.0**measure.digits))
         return _or_zero(value) if function == "sum" else value
 
-    def _of_events(self, function: str, days: float | None) -> Sql:
+    def _of_events(self, function: str, ages: _Ages) -> Sql:
         if function in ("count", "active_days"):
             return _or_zero(
-                self._total(exp.Count if function == "count" else _distinct_days, AGE, days)
+                self._total(exp.Count if function == "count" else _distinct_days, AGE, ages)
             )
         if function == "gap":
-            span = apply(exp.Sub, self._total(exp.Max, AGE, days), self._total(exp.Min, AGE, days))
-            seconds = quotient(span, apply(exp.Sub, self._total(exp.Count, AGE, days), whole(1)))
+            span = apply(exp.Sub, self._total(exp.Max, AGE, ages), self._total(exp.Min, AGE, ages))
+            seconds = quotient(span, apply(exp.Sub, self._total(exp.Count, AGE, ages), whole(1)))
         else:
-            seconds = self._total(exp.Min if function == "recency" else exp.Max, AGE, days)
+            seconds = self._total(exp.Min if function == "recency" else exp.Max, AGE, ages)
         return nodes.divided(seconds, self._dialect.double(DAY))
 
-    def _total(self, function: Callable[..., Sql], column: str, days: float | None) -> Sql:
+    def _total(self, function: Callable[..., Sql], column: str, ages: _Ages) -> Sql:
         value = of_table("pilz_before", column)
-        if days:
-            value = case(
-                [(nodes.below(of_table("pilz_before", AGE), whole(round(days * DAY))), value)]
-            )
+        age, inside = of_table("pilz_before", AGE), []
+        if ages.lag:
+            inside.append(nodes.at_least(age.copy(), whole(ages.lag)))
+        if ages.days:
+            inside.append(nodes.below(age, whole(ages.lag + round(ages.days * DAY))))
+        if inside:
+            value = case([(nodes.all_of(inside), value)])
         fresh = f"pilz_total{len(self._totals)}", function(this=value)
-        return self._read(self._totals.setdefault((function, column, days), fresh)[0])
+        return self._read(self._totals.setdefault((function, column, ages), fresh)[0])
 
     def _last(self, function: Callable[..., Sql], column: str) -> Sql:
         fresh = f"pilz_last{len(self._lasts)}", function(this=of_table("pilz_events", column))

@@ -64,8 +64,9 @@ def with_features(
     for number, joined in enumerate(tables):
         alias = f"pilz_related{number}"
         ours = [of_table(_ROWS, dialect.column_name(column)) for column in joined.pairs.values()]
-        if time := joined.table.time:
-            totals = EventTotals(EventRows(joined.rows, list(joined.pairs), time, dialect), alias)
+        if joined.table.time:
+            events = EventRows(joined.rows, list(joined.pairs), joined.table, dialect)
+            totals = EventTotals(events, alias)
             passed += [
                 _feature(feature, totals.value, dialect) for feature in joined.table.features
             ]

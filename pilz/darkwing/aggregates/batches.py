@@ -1,6 +1,7 @@
 """A past batch: its stored scores, and the labels that have arrived for them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -61,6 +62,14 @@ def has_key_in(engine: Engine, scores: exp.Select, key: Sequence[str]) -> Sql:
     """A condition for the rows that these scores are of."""
     digest = engine.digest([_spelt(engine, part) for part in key])
     return digest.isin(query=nodes.select_from(scores.subquery("pilz_batch"), [digest.copy()]))
+
+
+def with_keys_of(
+    engine: Engine, rows: Relation, scores: exp.Select, key: Sequence[str]
+) -> Relation:
+    """Narrow the rows to those that these scores are of."""
+    every = nodes.select_from(rows.select.subquery("pilz_rows"))
+    return replace(rows, select=every.where(has_key_in(engine, scores, key)))
 
 
 def _spelt(engine: Engine, part: str) -> Sql:

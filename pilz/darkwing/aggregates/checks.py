@@ -7,13 +7,16 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.conditions import Scope
+from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, double, name, named, whole
 from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.scoring import Scoring
+from pilz.codegen.values import read
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.relation import Relation
+from pilz.darkwing.relation import Field, Relation
 from pilz.darkwing.sources.keys import key_value, null_key, refuse_repeats
 from pilz.errors import DataError
+from pilz.model.columns import Column, Kind
 
 _MOST_WATCHED = 100
 
@@ -25,8 +28,8 @@ class Checked:
     rows: int
     unseen: dict[str, int]
     """Rows with a value that training did not learn from, by column."""
-    blank: list[str]
-    """Features that are NULL in every row, though mostly filled in training."""
+    filled: dict[str, int]
+    """The rows with a value, for each of the most important features."""
 
 
 def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
@@ -34,12 +37,10 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
     dialect, pipeline, key = engine.dialect, Pipeline(relation.select), scoring.key
     categories = [column for column in scoring.model.inputs if column.categorical]
     scope = Scope.of(categories, pipeline, dialect)
-    training = scoring.model.training
-    histograms = training.profile.columns
-    watched = [
-        c for c in training.importances if relation.find(c) and histograms[c].shares[-1] < 0.5
-    ][:_MOST_WATCHED]
-    filled = {pipeline.alias("filled"): name(column) for column in watched}
+    watched = [c for c in scoring.model.inputs if relation.find(c.name)]
+    watched.sort(key=lambda column: -scoring.model.training.importances.get(column.name, 0))
+    watched = watched[:_MOST_WATCHED]
+    filled = {pipeline.alias("filled"): _unless_missing(column, dialect) for column in watched}
     faults = {
         pipeline.alias("keyless"): nodes.one_if(
             nodes.any_of(nodes.is_null(name(part)) for part in key)
@@ -74,8 +75,16 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
     if bad_costs:
         raise _bad_costs(int(bad_costs))
     unseen = zip(categories, counts[len(watched) :], strict=True)
-    blank = [column for column, count in zip(watched, counts, strict=False) if rows and not count]
-    return Checked(rows, {column.name: int(count) for column, count in unseen if count}, blank)
+    present = {column.name: int(count) for column, count in zip(watched, counts, strict=False)}
+    return Checked(rows, {column.name: int(count) for column, count in unseen if count}, present)
+
+
+def _unless_missing(column: Column, dialect: Dialect) -> Sql:
+    """Read the column, with NULL for empty text too unless training had such text."""
+    value = read(column.model_copy(update={"blank": None, "as_it_reads": False}), dialect)
+    if column.kind is not Kind.TEXT or "" in column.levels:
+        return value if column.blank != "empty" else whole(1)
+    return exp.Nullif(this=value, expression=dialect.level(""))
 
 
 def count_rows(engine: Engine, relation: Relation) -> int:
@@ -105,3 +114,21 @@ def _bad_costs(rows: int) -> DataError:
         f"decision.cost is NULL, negative or infinite in {rows:,} rows. Give every row a cost, "
         "for example with COALESCE(3 * monthly_price, 100)."
     )
+
+
+def count_filled(
+    engine: Engine, relation: Relation, most: int | None
+) -> tuple[int, dict[str, int]]:
+    """Count the rows, or the first `most` of them, and those in which each column has a value."""
+    fields = [field for field in relation.fields if field.kind and not field.doubt]
+    select = relation.select.limit(most) if most else relation.select
+
+    def filled(field: Field) -> Sql:
+        value = read(field.column(), engine.dialect)
+        if field.kind is Kind.TEXT:
+            return nodes.count_where(nodes.apply(exp.NEQ, value, engine.dialect.level("")))
+        return exp.Count(this=value)
+
+    totals = [nodes.count_rows(), *map(filled, fields)]
+    rows, *counts = engine.scan(Pipeline(select).grouped([], totals)).row(0)
+    return rows, {field.name.lower(): count for field, count in zip(fields, counts, strict=True)}

@@ -26,6 +26,8 @@ class Totals:
     expected_saving: float | None = None
     tie_at_cut: int | None = None
     """Where a capacity cuts: the rows that rank equal with the last one flagged."""
+    class_means: tuple[float, ...] = ()
+    """With several classes, the mean probability of each."""
 
 
 def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
@@ -33,6 +35,8 @@ def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
     flagging, sums = scoring.flagging, {"rows": nodes.count_rows()}
     if scoring.model.target.is_binary:
         sums["mean_probability"] = exp.Avg(this=name("probability"))
+    classes = [] if scoring.model.target.is_binary else scoring.model.target.probability_columns
+    sums |= {each: exp.Avg(this=name(engine.dialect.column_name(each))) for each in classes}
     if flagging:
         sums["flagged"] = nodes.count_where(name("flagged"))
         sums["wanted"] = nodes.count_where(_wanted(engine, flagging))
@@ -51,7 +55,8 @@ def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
             Pipeline(scores).grouped([], [nodes.count_rows()]).where(nodes.equal(name(score), last))
         )
         found["tie_at_cut"] = engine.run(tied).item()
-    return Totals(**found)
+    means = tuple(float(found.pop(each) or 0) for each in classes)
+    return Totals(**found, class_means=means)
 
 
 def _wanted(engine: Engine, flagging: Flagging) -> Sql:

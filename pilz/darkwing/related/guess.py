@@ -1,25 +1,32 @@
 """Work out how a table relates to the source, for `init` to write down."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sqlglot import exp
 
-from pilz.codegen.nodes import named, of_table, select_from
+from pilz.codegen.nodes import Sql, cast, name, named, of_table, select_from
+from pilz.codegen.pipeline import Pipeline
+from pilz.codegen.related.events import on_clock, seconds_of
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.related.tables import can_join, related_rows, repeats_of
+from pilz.darkwing.related.tables import can_join, related_rows, repeats_of, section_of
 from pilz.darkwing.relation import Field, Relation
 from pilz.errors import JobError
-from pilz.inspection.screening import is_id_name
-from pilz.inspection.time_column import time_candidates
+from pilz.inspection.evidence import is_id_name
 from pilz.model.base import words_of
-from pilz.model.columns import Kind
+from pilz.model.columns import Column, Kind
+from pilz.model.training.choice import Choice
 from pilz.settings.related import Related
 from pilz.settings.source import Source
 
 _MOST_TRIED, _FEWEST_VALUES = 4, 10
+_FILLED = 0.99
 
 
-def guessed(engine: Engine, related: Related, source: Source, relation: Relation) -> Related:
+def guessed(
+    engine: Engine, related: Related, source: Source, relation: Relation
+) -> tuple[Related, list[Choice]]:
     """With the join that matches most values and, if a value has several rows, with a time."""
     rows = related_rows(engine, related, source)
     pairs = [
@@ -48,18 +55,94 @@ def guessed(engine: Engine, related: Related, source: Source, relation: Relation
             f"No column of {related.title!r} has the name, type and many values of one of the "
             "source's. Run `init` without it, and write its features.related entry by hand."
         )
-    time = None
+    time, choices = None, list[Choice]()
     if repeats_of(engine, rows, list(join)):
         dates = [field.column() for field in rows.fields if field.column().kind.is_time]
-        if not dates:
+        wider = _identifying(engine, rows, join, {a.name: b.name for a, b in pairs})
+        if wider and not (dates and repeats_of(engine, relation, list(wider.values()))):
+            join = wider
+        elif dates:
+            time, choices = _known_at(engine, related, rows, list(join), dates)
+        else:
             raise JobError(
                 f"{related.title!r} has several rows for one {best[0].name!r}, but no date that "
                 "says when each became known."
             )
-        time = (time_candidates((), dates) or dates)[0].name
     names = list(join) if list(join) == list(join.values()) else None
     written = join if names is None else names if names[1:] else names[0]
-    return related.model_copy(update={"join": written, "time": time})
+    return related.model_copy(update={"join": written, "time": time}), choices
+
+
+def _identifying(
+    engine: Engine, rows: Relation, join: dict[str, str], shared: dict[str, str]
+) -> dict[str, str] | None:
+    """Add to the join the fewest shared columns that leave one row for each of its values."""
+    wider = join | shared
+    if wider == join or repeats_of(engine, rows, list(wider)):
+        return None
+    for column in [each for each in shared if each not in join]:
+        fewer = {theirs: ours for theirs, ours in wider.items() if theirs != column}
+        if not repeats_of(engine, rows, list(fewer)):
+            wider = fewer
+    return wider
+
+
+@dataclass(frozen=True)
+class _EventDate:
+    """What the events show of one of their dates. Times are in seconds."""
+
+    name: str
+    filled: int
+    varies: bool
+    """Whether one entity's events differ in it, as they do not in a copied sign-up date."""
+    first: float
+    mean: float
+
+
+def _known_at(
+    engine: Engine, related: Related, rows: Relation, join: Sequence[str], dates: Sequence[Column]
+) -> tuple[str, list[Choice]]:
+    """Take the latest date, since an earlier one would let a row see events not yet written."""
+    if not dates[1:]:
+        return dates[0].name, []
+    found = _looked_at(engine, rows, join, dates)
+    fullest = max(date.filled for date in found)
+    usable = [date for date in found if date.filled >= _FILLED * fullest]
+    usable = [date for date in usable if date.varies] or usable
+    # The time of a bulk load says nothing of when the events were known.
+    usable = [d for d in usable if d.first <= min(o.mean for o in usable)]
+    best = max(usable, key=lambda date: date.mean)
+    choice = Choice(
+        subject=f"the time of {related.title}",
+        value=best.name,
+        evidence=f"it is the latest date that each event has of its own, and by "
+        f"{' or '.join(d.name for d in found if d is not best)} an event might not have been known",
+        key=f"{section_of(related)}.time",
+        setting=best.name,
+    )
+    return best.name, [choice]
+
+
+def _looked_at(
+    engine: Engine, rows: Relation, join: Sequence[str], dates: Sequence[Column]
+) -> list[_EventDate]:
+    def distinct(*values: Sql) -> Sql:
+        digest = engine.digest([*map(name, join), *values])
+        return exp.Count(this=exp.Distinct(expressions=[digest]))
+
+    totals, dialect = [distinct()], engine.dialect
+    for date in dates:
+        clock = on_clock(name(date.name), date.kind, dialect)
+        seconds = cast(seconds_of(clock, dialect), "DOUBLE")
+        totals += [exp.Count(this=name(date.name)), distinct(seconds.copy())]
+        totals += [exp.Min(this=seconds.copy()), exp.Avg(this=seconds)]
+    entities, *rest = engine.scan(Pipeline(rows.select).grouped([], totals)).row(0)
+    return [
+        _EventDate(date.name, filled, pairs > entities, first or 0, mean or 0)
+        for date, (filled, pairs, first, mean) in zip(
+            dates, zip(*[iter(rest)] * 4, strict=True), strict=True
+        )
+    ]
 
 
 def _may_be_one(theirs: str, ours: str, source: Source, related: Related) -> bool:

@@ -13,7 +13,8 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.tables import OpenTable, section_of
 from pilz.errors import DataError, listing
 from pilz.inspection.related_features import WINDOWS, ColumnFacts, EventFacts
-from pilz.model.columns import Column
+from pilz.model.columns import Column, composed
+from pilz.model.related import RelatedTable
 from pilz.model.words import FEWEST_ROWS_SHOWN
 
 _LEAST_MATCHED = 0.002
@@ -26,10 +27,9 @@ def survey(
     engine: Engine, table: OpenTable, time: Column, columns: Sequence[Column], anchors: exp.Select
 ) -> EventFacts:
     """In two scans. No event counts that is later than its entity's last sampled cutoff."""
-    events, latest = (
-        EventRows(table.relation.select, list(table.pairs), time, engine.dialect),
-        _latest(anchors, len(table.pairs)),
-    )
+    described = RelatedTable(name=table.related.title, time=time, features=())
+    events = EventRows(table.relation.select, list(table.pairs), described, engine.dialect)
+    latest = _latest(anchors, len(table.pairs))
     values = [of_table("pilz_before", events.value(c, read(c, engine.dialect))) for c in columns]
     age, entity = (
         of_table("pilz_before", AGE),
@@ -38,6 +38,7 @@ def survey(
     totals = [
         nodes.count_rows(),
         _distinct(entity),
+        nodes.count_where(nodes.equal(age.copy(), whole(0))),
         *(nodes.count_where(nodes.below(age.copy(), whole(round(days * DAY)))) for days in WINDOWS),
         *(
             _distinct(value) if c.categorical else exp.Avg(this=_finite_size(value))
@@ -47,14 +48,15 @@ def survey(
     select = select_from(
         events.before(latest), [named(t, f"total{at}") for at, t in enumerate(totals)]
     )
-    count, matched, *rest = engine.scan(select).row(0)
+    count, matched, at_cutoff, *rest = engine.scan(select).row(0)
     entities = _refuse_unmatched(engine, table, latest, matched)
     sizes = [float(size or 0) for size in rest[len(WINDOWS) :]]
     few = [at for at, c in enumerate(columns) if c.categorical and 1 < sizes[at] <= _MOST_LEVELS]
     common = _common(engine, events.before(latest), [values[at] for at in few], entity, count)
     levels = dict(zip(few, common, strict=True))
     facts = [ColumnFacts(c, sizes[at], levels.get(at, {})) for at, c in enumerate(columns)]
-    return EventFacts(count, entities, np.array(rest[: len(WINDOWS)]), facts, matched / entities)
+    within = np.array(rest[: len(WINDOWS)])
+    return EventFacts(count, entities, within, facts, matched / entities, at_cutoff)
 
 
 def survey_joined(
@@ -113,7 +115,8 @@ def _common(
     for *levels, count in engine.scan(select.having(nodes.all_of(is_common), copy=False)).rows():
         for shares, level in zip(found, levels, strict=True):
             if level is not None:
-                shares[level] = count / events
+                level = composed(level)
+                shares[level] = shares.get(level, 0) + count / events
     return found
 
 

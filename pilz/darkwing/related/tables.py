@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, name, of_table, select_from
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.related.events import key_names, on_clock
+from pilz.codegen.related.events import DAY, key_names, on_clock, seconds_of
 from pilz.codegen.related.joined import USES_AS_OF, JoinedTable, with_features
 from pilz.codegen.user_sql import UserSql
 from pilz.darkwing.engine import Engine
@@ -227,11 +228,7 @@ def joined_relation(
 ) -> Relation:
     """The same, for tables that are open."""
     as_of, names = lacks_cutoff(relation, related), {each.lower() for each in related.names}
-    if related.cutoff and not (as_of or related.is_cutoff_sql):
-        field = readable(relation.field(related.cutoff.name, "features.cutoff"))
-        if not field.column().kind.is_time:
-            raise DataError(f"The cutoff {field.name!r} holds {field.type}, and not dates.")
-        related = related.model_copy(update={"cutoff": field.column()})
+    related = _as_found(relation, related)
     cutoff = cutoff_value(job, related, user_sql_of(source, engine.dialect), as_of=as_of)
     own = [field for field in relation.fields if field.name.lower() not in names]
     select = with_features(
@@ -251,3 +248,40 @@ def joined_relation(
 def uses_as_of(select: exp.Select) -> bool:
     """Whether these rows' related features are as of the batch's date."""
     return bool(select.meta.get(USES_AS_OF))
+
+
+def counts_by_day(
+    engine: Engine, rows: Relation, related: RelatedTables, job: Job, source: Source
+) -> tuple[dict[int, int], dict[str, dict[int, int]]]:
+    """Count these rows by the day of their cutoff, and each table's events by their own day."""
+
+    def by_day(select: exp.Select, clock: Sql) -> dict[int, int]:
+        seconds = seconds_of(clock, engine.dialect)
+        day = nodes.cast(exp.Floor(this=nodes.divided(seconds, nodes.double(DAY))), "BIGINT")
+        days = select_from(select.subquery("pilz_rows"), [nodes.named(day, "pilz_day")])
+        found = engine.scan(Pipeline(days).grouped([name("pilz_day")], [nodes.count_rows()]))
+        return {day: count for day, count in found.iter_rows() if day is not None}
+
+    events = {}
+    for table in related.tables:
+        assert table.time
+        relation = related_rows(engine, settings_for(job, table), source, table.columns)
+        time = relation.field(table.time.name, "time")
+        clock = on_clock(of_table("pilz_rows", time.name), table.time.kind, engine.dialect)
+        events[table.name] = by_day(relation.select, clock)
+    sql, as_of = user_sql_of(source, engine.dialect), lacks_cutoff(rows, related)
+    if as_of and sql.as_of:
+        return {(sql.as_of - date(1970, 1, 1)).days: 1}, events
+    cutoff = cutoff_value(job, _as_found(rows, related), sql, as_of=False)
+    assert cutoff
+    return by_day(rows.select, cutoff), events
+
+
+def _as_found(relation: Relation, related: RelatedTables) -> RelatedTables:
+    """Take the cutoff's column as these rows spell and type it, if they have it."""
+    if not related.cutoff or related.is_cutoff_sql or lacks_cutoff(relation, related):
+        return related
+    field = readable(relation.field(related.cutoff.name, "features.cutoff"))
+    if not field.column().kind.is_time:
+        raise DataError(f"The cutoff {field.name!r} holds {field.type}, and not dates.")
+    return related.model_copy(update={"cutoff": field.column()})

@@ -62,6 +62,11 @@ class Pool:
         """Whether it holds every labelled row."""
         return bool((self.fetched[0].rates >= 1).all())
 
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The columns that it holds."""
+        return self._table.columns
+
     def keep_columns(self, columns: Sequence[Column]) -> None:
         """Drop all other columns, and fetch only these from now on."""
         self._table = replace(self._table, columns=tuple(columns), extras={})
@@ -267,3 +272,12 @@ def _post_stratified(rows: Rows, weight: Floats, cells: Sequence[Region], counts
         weight * (np.where(exact, exact, held) / np.maximum(held, 1e-300)).ravel()[place]
     )
     return scaled
+
+
+def whole_entities(table: LabelledTable, most_rows: int) -> Rows:
+    """Fetch all labelled rows of as many entities as give about this many rows."""
+    query, total = Query(table), sum(label.rows for label in table.classes.labels)
+    bound = whole(math.ceil(min(most_rows / total, 1) * DRAWS))
+    wanted = nodes.all_of([query.labelled(), nodes.below(name(query.split_hash), bound)])
+    select = query.pipeline.select(query.row_columns(), wanted)
+    return table.rows_of(table.engine.scan(query.pipeline.finish(select)))

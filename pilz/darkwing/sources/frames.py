@@ -134,4 +134,4 @@ def scannable(frame: Any, trained: Sequence[Column]) -> object:
     _refuse_repeats(rows.columns)
     if not rows.columns:
         raise DataError("The frame has no columns.")
-    return _Stream(rows.cast({pl.Float16: pl.Float32}))  # for which DuckDB has no type
+    return _Stream(rows.cast({pl.Float16: pl.Float32, pl.Null: pl.String}))  # which DuckDB lacks

@@ -319,3 +319,9 @@ def has_labels(engine: Engine, relation: Relation, column: str) -> bool:
     pipeline = Pipeline(relation.select)
     labelled = pipeline.select([whole(1)], nodes.not_null(name(target.name))).limit(1, copy=False)
     return len(engine.scan(pipeline.finish(labelled))) > 0
+
+
+def without_label(engine: Engine, relation: Relation, classes: Classes) -> Relation:
+    """Narrow the relation to its rows that have no label."""
+    rows = nodes.select_from(relation.select.subquery("pilz_rows"))
+    return replace(relation, select=rows.where(nodes.is_null(classes.index(engine.dialect))))

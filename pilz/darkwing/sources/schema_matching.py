@@ -70,6 +70,7 @@ def _refuse_inexact(
 
 
 def _null(engine: Engine, column: Column) -> Sql:
+    column = column.stored
     if column.kind.is_time:
         return engine.dialect.time(exp.Null(), column.kind)
     return cast(exp.Null(), _TYPES[column.kind])

@@ -6,7 +6,7 @@ import re
 from sqlglot import exp
 
 from pilz.codegen.conditions import Scope
-from pilz.codegen.nodes import at_least, case, named, select_from
+from pilz.codegen.nodes import apply, at_least, call, case, divided, named, select_from, whole
 from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.values import literal, read
 from pilz.darkwing.engine import Engine
@@ -14,6 +14,7 @@ from pilz.darkwing.relation import Field, Relation, user_sql_of
 from pilz.errors import JobError
 from pilz.model.base import free_name
 from pilz.model.columns import Column, Kind, comparable
+from pilz.model.date_spelling import COUNTS
 from pilz.model.derived.calendar import Moment
 from pilz.settings.source import Source
 
@@ -50,7 +51,7 @@ def with_stated_time(
     """The relation, with one more column if the time is SQL, and the time's column."""
     relation, field = with_stated_column(engine, relation, source, stated, key, "pilz_time")
     column = field.column()
-    if field.doubt or not (column.kind.is_time or column.kind is Kind.NUMBER):
+    if field.doubt or not (column.kind.is_time or column.kind in (Kind.NUMBER, Kind.TEXT)):
         problem = field.doubt or f"holds {field.type}. It must hold dates, timestamps or numbers"
         raise JobError(f"{key} names a column that {problem}.")
     return relation, column
@@ -61,6 +62,16 @@ def time_span(
 ) -> tuple[float, float] | None:
     """The earliest and the latest time of all rows up to `until`, if any has one."""
     value = read(time, engine.dialect)
+    if time.spelling:  # which the engine cannot put in order
+        day = value if not time.spelling.is_text else call("SUBSTRING", value, whole(1), whole(11))
+        if time.spelling.form in COUNTS:
+            ticks = engine.dialect.double(max(3600 / COUNTS[time.spelling.form][0], 1))
+            day = apply(exp.Mul, exp.Floor(this=divided(value, ticks)), ticks.copy())
+        times = comparable(
+            engine.scan(Pipeline(relation.select).grouped([day], [])).to_series(), time
+        )
+        known = times.filter(times <= until).sort()
+        return (known[0], known[-1]) if len(known) else None
     if time.kind.is_time:
         scope = Scope.of_source([time], engine.dialect)
         value = scope.case([(scope.predicate(Moment.of(time).usable), value)])

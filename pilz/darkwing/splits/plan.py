@@ -12,7 +12,8 @@ from pilz.darkwing.relation import Relation
 from pilz.darkwing.sources.labels import Classes
 from pilz.darkwing.splits.assignment import together_digest
 from pilz.darkwing.splits.table import LabelledTable
-from pilz.inspection.entities import COMMON_ROWS, COMMON_SHARE
+from pilz.inspection.entities import COMMON_SHARE
+from pilz.inspection.evidence import ENOUGH
 from pilz.model.columns import Column
 from pilz.model.training.split import SplitSpec
 from pilz.settings.job import Job
@@ -72,7 +73,7 @@ def common_digests(table: LabelledTable, columns: Sequence[Column]) -> tuple[int
     pipeline.add_select(
         "digests", pipeline.select([named(together_digest(engine, columns), digest)], labelled)
     )
-    fewest = max(COMMON_SHARE * sum(label.rows for label in table.classes.labels), COMMON_ROWS)
+    fewest = max(COMMON_SHARE * sum(label.rows for label in table.classes.labels), ENOUGH)
     is_common = nodes.at_least(nodes.count_rows(), nodes.whole(math.ceil(fewest)))
     found = engine.scan(pipeline.grouped([nodes.name(digest)], []).having(is_common, copy=False))
     return tuple(found.to_series().drop_nulls().sort())

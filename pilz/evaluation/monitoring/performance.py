@@ -8,7 +8,7 @@ import numpy as np
 
 from pilz.evaluation.decision.operating_point import outcome_of
 from pilz.evaluation.intervals import share
-from pilz.evaluation.metrics import metrics_of
+from pilz.evaluation.metrics import auc_error, metrics_of
 from pilz.evaluation.ranking import Cut, Ranking
 from pilz.model.training.score_histogram import ScoreHistogram
 
@@ -49,7 +49,7 @@ def ranking_checks(then: ScoreHistogram, now: ScoreHistogram, gap: float) -> lis
         _rate("calibration at the top", promised, ranking, top, gap, before.positives / 2)
     )
     if before.roc_auc is not None and after.roc_auc is not None:
-        error = math.hypot(*(_auc_error(before.roc_auc, histogram) for histogram in (then, now)))
+        error = math.hypot(*(auc_error(before.roc_auc, histogram) for histogram in (then, now)))
         fell = after.roc_auc < before.roc_auc - _AUC_DROP - _BEYOND_CHANCE * error
         holds = after.roc_auc - _BEYOND_DOUBT * error > (before.roc_auc + 0.5) / 2 - _AUC_DROP
         holds &= after.roc_auc > before.roc_auc - _AUC_DROP - _BEYOND_DOUBT * error
@@ -105,11 +105,6 @@ def _rate(
     return Check(
         name, expected, hits / max(hits + others, 1e-300), bool(off and hits + others), "tune"
     )
-
-
-def _auc_error(auc: float, histogram: ScoreHistogram) -> float:
-    """The largest that it can be, for so few rows of the scarcer side."""
-    return math.sqrt(max(auc * (1 - auc), 0.01) / min(histogram.effective_rows))
 
 
 def _cost_a_row(ranking: Ranking, cut: Cut) -> tuple[float, float]:

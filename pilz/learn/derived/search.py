@@ -30,7 +30,8 @@ def derive_features(
     training = booster.fold.training(residuals.rows)
     taken = {each.name.lower() for each in (*columns, *booster.groupings, *booster.dates.on_trial)}
     seed = subseed(booster.seed, number, 7)
-    free = [column for column in columns if not column.direction]  # no formula could keep to one
+    # No formula could keep to a column's direction.
+    free = [c for c in columns if not c.direction and c.name not in booster.fold.hidden]
     found = [feature for find in finders for feature in find(booster, free, training, taken, seed)]
     booster.use_features((*booster.groupings, *found))
     return bool(found)

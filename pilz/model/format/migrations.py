@@ -13,7 +13,7 @@ import pydantic_core
 
 Content = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 _TIME_KINDS = ("date", "timestamp", "instant")
 
 
@@ -58,7 +58,17 @@ def _from_1(content: Content) -> Content:
     return content | {"tuning": _without(tuning, "source", "folds") | on_rows}
 
 
-_MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1}
+def _from_2(content: Content) -> Content:
+    """Of all its choices, format 2 kept only the columns that were left out."""
+    training = content.get("training", {})
+    choices = [
+        {"subject": column, "value": "left out", "evidence": reason}
+        for column, reason in training.get("left_out", {}).items()
+    ]
+    return content | {"training": _without(training, "left_out") | {"choices": choices}}
+
+
+_MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1, 2: _from_2}
 
 
 def _without(content: Content, *keys: str) -> Content:

@@ -51,11 +51,15 @@ class Profile(Frozen):
     """For each ensemble. Empty for a model from format 1 that reads a date."""
     timeless: tuple[Distribution, ...] = ()
     """The same for `Predictor.timeless`, where that differs."""
+    mean_ranges: tuple[tuple[float, float], ...] = ()
+    """For each ensemble: how low and how high the mean probability of one day, hour or period of
+    the training rows went, as multiples of the base rate. Formats before 3 have none."""
 
     def at_base_rate(self, rate: float) -> "Profile":
         """The profile of a population with this share of target rows."""
         return Profile(
             rows=self.rows,
+            mean_ranges=self.mean_ranges,
             columns={name: each.at_base_rate(rate) for name, each in self.columns.items()},
             log_odds=tuple(each.at_base_rate(rate) for each in self.log_odds),
             timeless=tuple(each.at_base_rate(rate) for each in self.timeless),

@@ -16,3 +16,5 @@ class Record(Frozen):
     """The table's fit, validation and holdout rows."""
     is_estimate: bool
     """Whether those come from a sample."""
+    before_cutoff: tuple[str, ...] = ()
+    """The related tables whose events at the cutoff the job leaves out."""

@@ -76,6 +76,13 @@ class ScoreHistogram(Frozen):
         """The share of target rows."""
         return sum(self.target) / (sum(self.target) + sum(self.other))
 
+    def clustered(self, design_effect: float) -> "ScoreHistogram":
+        """The same rows, worth so many times fewer, as they come from the same entities."""
+        if design_effect == 1:
+            return self
+        squares = tuple(_short(each * design_effect) for each in self.weight_squares)
+        return self.model_copy(update={"squares": squares})
+
     def reweighted(self, old_rate: float, new_rate: float) -> "ScoreHistogram":
         """The same rows, with their weights and probabilities moved between two base rates."""
         other, target = (1 - new_rate) / (1 - old_rate), new_rate / old_rate

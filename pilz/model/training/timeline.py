@@ -24,6 +24,8 @@ class Timeline(Frozen):
     """Whether the column is not the source's, but made from the job's `holdout.time`."""
     is_cutoff: bool = False
     """Whether it is the cutoff of related tables, which rows to score need not have."""
+    is_absent_later: bool = False
+    """Whether the rows to be scored lack it."""
     first: float
     final: float
     """Later rows were left out, since their labels were not final."""
@@ -37,15 +39,26 @@ class Timeline(Frozen):
     new_only: bool = False
     """Whether figures come only from entities that are new to their fold."""
 
+    snapshot_rows: int = 0
+    """If the rows come in snapshots, more than a day apart: the rows in a recent one."""
+
+    @property
+    def is_scored_with(self) -> bool:
+        """Whether scoring can read it."""
+        return not (self.is_sql or self.is_cutoff or self.is_absent_later or self.time.spelling)
+
+    def usual_batch(self, rows: float) -> int:
+        """The size of one snapshot, or else of an average day of so many rows."""
+        days = (self.final - self.first) / self.time.kind.ticks_a_day * self.time.kind.is_time
+        return self.snapshot_rows or max(round(rows / (days + 1)), 1)
+
     def of(self, values: Values) -> Floats:
         """Each row's time, with NaN for none."""
         return values[self.time.name].to_numpy()
 
     def shown(self, time: float) -> str:
         """A time as a person would write it."""
-        if not self.time.kind.is_time:
-            return f"{time:.12g}"
-        return moment(time, self.time.kind).removesuffix(" 00:00:00")
+        return shown_time(time, self.time)
 
     def span_shown(self, span: float) -> str:
         """A length of time as a person would write it."""
@@ -109,6 +122,13 @@ class SliceFigures:
     mean_probability: float
     average_precision: float | None
     roc_auc: float | None
+
+
+def shown_time(time: float, column: Column) -> str:
+    """Write a value of this column as a person would."""
+    if not column.kind.is_time:
+        return f"{time:.12g}"
+    return moment(time, column.kind).removesuffix(" 00:00:00")
 
 
 def period_starts(times: Floats, weight: Floats, shares: Floats) -> tuple[float, ...]:

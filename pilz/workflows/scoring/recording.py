@@ -13,6 +13,9 @@ from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import JobError, PilzError, redacted
 from pilz.workflows.session.run import Run
 
+MOST_ERROR = 2000
+"""The characters of an error that a ledger keeps."""
+
 
 def store_of(run: Run, *, writable: bool) -> AbstractContextManager[Store]:
     """Open the job's output."""
@@ -71,6 +74,6 @@ def recorded(store: Store, mode: str, as_of: date | None) -> Iterator[Recording]
             status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
             with suppress(PilzError):  # the cause matters more than that it went unrecorded
                 store.record(
-                    recording.ended(status, error=redacted(str(error) or repr(error))[:2000])
+                    recording.ended(status, error=redacted(str(error) or repr(error))[:MOST_ERROR])
                 )
             raise

@@ -1,1 +1,1 @@
-"""What `init`, `train` and `tune` share."""
+"""From prepared rows to a finished model, and from one model to the next."""

@@ -7,26 +7,30 @@ from typing import Any
 import numpy as np
 
 from pilz.inspection.explaining.importance import centre
-from pilz.inspection.profile import profile_of
+from pilz.inspection.leaks import are_one_quantity, leaking_pairs
+from pilz.inspection.profile import mean_ranges, profile_of
 from pilz.inspection.provenance import sketch_of
 from pilz.inspection.screening import Screened
-from pilz.inspection.time_column import is_birth_date, moves_with
+from pilz.inspection.time.time_column import is_birth_date, moves_with
 from pilz.learn.derived.calendar import DateFeatures, date_features, is_season
 from pilz.learn.fit import Fitted, Learner
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows, Sampler
 from pilz.model.columns import Column
+from pilz.model.derived.arithmetic import Arithmetic
 from pilz.model.model import StoredModel, TrainedTarget, Training
 from pilz.model.predictor import probabilities
 from pilz.model.related import RelatedTables
+from pilz.model.training.choice import columns_last
 from pilz.model.training.record import Record
 from pilz.model.training.size_cut import SizeCut
 from pilz.model.training.split import Role, SplitSpec
 from pilz.model.training.timeline import Timeline
 from pilz.settings.job import Job
 from pilz.version import __version__
-from pilz.workflows.training.figures import training_figures
-from pilz.workflows.training.sample import TrainingSource
+from pilz.workflows.preparation.columns import without_pairs
+from pilz.workflows.preparation.source import TrainingSource
+from pilz.workflows.training.figures import baseline_of, training_figures
 from pilz.workflows.training.sql_budget import within_budget
 
 
@@ -55,11 +59,26 @@ def fit_model(
         progress(f"Growing trees{of_class}: {trees:,}")
 
     dates = _dates(screened.usable, split.timeline, sampler.rows)
-    learner = Learner(sampler, split, settings)
+    numbers = range(split.n_folds + 1)
+    folds = [Fold(split, number, screened.hidden.get(number, frozenset())) for number in numbers]
+    learner = Learner(sampler, folds, settings)
     learner.grow(screened.usable, dates, len(labels), on_tree)
     progress("Measuring")
     finished = partial(_measured, job, source, split, sampler.rows, screened)
-    return within_budget(learner, settings.sql_budget(len(labels)), len(screened.usable), finished)
+    model = within_budget(learner, settings.sql_budget(len(labels)), len(screened.usable), finished)
+    # Which two numbers are set against each other is known only now.
+    formulas = [
+        feature
+        for ensemble in model.predictor.ensembles
+        for feature in ensemble.derived
+        if isinstance(feature, Arithmetic)
+        and feature.operator != "*"
+        and are_one_quantity(*feature.sources, sampler.rows)
+    ]
+    culprits = leaking_pairs(formulas, sampler.rows, screened.vouched) if formulas else {}
+    if not culprits or len(screened.usable) <= 2 * len(culprits):
+        return model
+    return fit_model(source, split, sampler, without_pairs(screened, culprits), job, progress)
 
 
 def _entity(source: TrainingSource, split: SplitSpec) -> tuple[Column, ...]:
@@ -120,7 +139,7 @@ def _measured(
     training = Training(
         class_rows=counts,
         unlabelled=source.label_counts.unlabelled,
-        left_out=screened.left_out,
+        choices=tuple(columns_last([*source.choices, *screened.choices])),
         likely_leaks=tuple(screened.leaks),
         trees=fitted.trees,
         leaves=fitted.leaves,
@@ -134,7 +153,10 @@ def _measured(
             fit_rows,
             figures.tested if split.forward else fit_rows,
             split.timeline,
+        ).model_copy(
+            update={"mean_ranges": mean_ranges(predictor, fit_rows, split.timeline, rates)}
         ),
+        baseline=baseline_of(screened, figures, rows),
         periods=figures.periods,
         entities=figures.entities,
         half_life=fitted.half_life,
@@ -185,7 +207,7 @@ def _record(job: Job, split: SplitSpec, rows: Rows, labelled: int) -> Record:
     wanted: Any = {
         "source": {"weight"},
         "target": {"delay", "base_rate"},
-        "features": {"monotone", "cutoff"},
+        "features": {"monotone", "cutoff", "keep", "exclude"},
         "train": True,
         "holdout": True,
     }
@@ -196,6 +218,7 @@ def _record(job: Job, split: SplitSpec, rows: Rows, labelled: int) -> Record:
     return Record(
         version=__version__,
         settings={f"{part}.{key}": v for part, keys in changed.items() for key, v in keys.items()},
+        before_cutoff=tuple(each.title for each in job.features.related if each.at_cutoff is False),
         role_rows=(labelled - validation - holdout, validation, holdout),
         is_estimate=not rows.is_whole and bool(validation or holdout),
     )

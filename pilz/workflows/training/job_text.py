@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from pilz.darkwing.related.tables import section_of
 from pilz.errors import redacted
+from pilz.evaluation.summary import leak_cautions
+from pilz.model.training.choice import Choice
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
 from pilz.settings.load import assign
@@ -31,6 +35,7 @@ class Findings:
     key: list[str]
     features: dict[str, str]
     """Each one's kind."""
+    choices: list[Choice]
     left_out: dict[str, str]
     likely_leaks: list[str]
     dates: list[str]
@@ -58,6 +63,8 @@ def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) 
     for key, value in changes.items():
         if key not in ("source.url", "source.query_file"):
             assign(data, key, value)
+    for choice in found.choices:
+        _state(choice, data, found)
     notes = _notes(found)
     sections = ["source", "target", "features", "train", "holdout", "decision", "model", "score"]
     blocks = [
@@ -92,7 +99,6 @@ def _settings(job: Job, found: Findings, path: Path) -> dict[str, Any]:
         "source": {key: value for key, value in keys.items() if value},
         "target": target,
         **({"features": _features(found, folder)} if found.related else {}),
-        **({"holdout": {"time": _literal(found.time)}} if found.time else {}),
         "score": {"output": output if source.is_file else {"table": f"{stem}_scores"}},
     }
 
@@ -108,8 +114,34 @@ def _features(found: Findings, folder: Path) -> dict[str, Any]:
         }
         return {key: value for key, value in keys.items() if value}
 
-    cutoff = {"cutoff": _literal(found.cutoff)} if found.cutoff else {}
-    return {**cutoff, "related": [*map(entry, found.related)]}
+    return {"related": [*map(entry, found.related)]}
+
+
+def _state(choice: Choice, data: dict[str, Any], found: Findings) -> None:
+    """Write a choice into the job, so that a later training cannot make it otherwise."""
+    if choice.key is None or choice.setting is None:
+        return
+    place, _, key = choice.key.rpartition(".")
+    entries = dict(
+        zip(
+            map(section_of, found.related),
+            data.get("features", {}).get("related", ()),
+            strict=False,
+        )
+    )
+    if place.startswith("features.related") and place not in entries:  # they came through --set
+        return
+    section = entries[place] if place in entries else data.setdefault(place, {})
+    setting: Any = choice.setting
+    setting = [*map(_literal, setting)] if isinstance(setting, list) else setting
+    setting = _literal(setting) if isinstance(setting, str) else setting
+    if key == "where" and section.get(key):
+        section[key] = f"({section[key]}) AND ({setting})"
+    elif key not in ("exclude", "keep"):
+        section[key] = setting
+    elif not section.get("include"):
+        earlier = section.get(key) or []
+        section[key] = [*([earlier] if isinstance(earlier, str) else earlier), setting]
 
 
 def _beside(file: str, folder: Path) -> str:
@@ -136,12 +168,16 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
         *columns[:_LISTED],
         *[f"and {len(columns) - _LISTED:,} more"] * (len(columns) > _LISTED),
     ]
-    columns += [f"{name}: left out, as {reason}" for name, reason in found.left_out.items()]
-    columns += [
-        f"{name} gives the label away. Exclude it, unless it is known in time."
-        for name in found.likely_leaks
-        if name not in found.left_out
-    ]
+    columns += leak_cautions(found.likely_leaks, found.left_out)
+    chosen = defaultdict[str, list[str]](list)
+    for choice in found.choices:
+        line = f"{choice.subject}: {choice.value}, as {choice.evidence}."
+        chosen[(choice.key or "features").partition(".")[0]].append(
+            line[0].upper() + line[1:] if not choice.is_of_column else line
+        )
+    columns += chosen["features"]
+    if any(choice.key == "features.exclude" for choice in found.choices):
+        columns.append("To use such a column, move it from `exclude` to `keep`.")
     columns += [
         "Check the cutoff: each row sees related rows whose `time` is no later than it.",
     ] * bool(found.cutoff)
@@ -151,16 +187,14 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
     source += ["With a `key`, each score names its row. Without one, scores are in row order."] * (
         not found.key
     )
-    holdout = [
-        "The rows' time. Pilz learns from earlier rows and is tested on later ones.",
-        "Write `false` if the rows have no order in time.",
-    ]
-    if not found.time:
-        holdout = ["No date looks like the rows' time. If one is, name it here."]
+    holdout = chosen["holdout"]
+    if found.time and not found.cutoff:
+        holdout.append("Pilz learns from earlier rows and is tested on later ones.")
+        holdout.append("Write `time: false` if the rows have no order in time.")
     cost = ["decision:", "  cost: {false_positive: 1, false_negative: 10}", "  capacity: 100"]
     return {
-        "source": (source, []),
-        "target": (shares, []),
+        "source": (source + chosen["source"], []),
+        "target": (shares + chosen["target"], []),
         "features": (
             columns,
             [
@@ -170,9 +204,7 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
                 "  categorical: []  # numbers that are codes",
             ],
         ),
-        "holdout": (holdout, ["holdout:", f"  time: {_yaml(found.dates[0]).splitlines()[0]}"])
-        if found.dates
-        else ([], []),
+        "holdout": (holdout, []),
         "decision": (
             ["Which rows to flag: by what a mistake costs, or how many can be handled."],
             cost,

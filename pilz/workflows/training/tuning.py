@@ -128,6 +128,7 @@ def _moved(
         "held_out": held_out,
         "periods": (),
         "entities": (),
+        "baseline": None,
         "profile": profile.model_copy(update=scores),
     }
     return StoredModel(

@@ -14,8 +14,8 @@ from pilz.darkwing.splits.table import LabelledTable, Query
 from pilz.learn.sampler import Region
 from pilz.model.conditions import Range, Step
 from pilz.model.training.split import Role
+from pilz.workflows.preparation.candidates import candidates
 from pilz.workflows.session.run import started
-from pilz.workflows.training.candidates import candidates
 from tests.support import tables
 
 

@@ -83,6 +83,14 @@ def test_a_command_reads_one_version(lake, tmp_path):
         assert len(engine.run(engine.relation(source, "source").select)) == len(FRAME)
 
 
+def test_a_glob_that_matches_one_file_of_a_delta_table_is_refused(tmp_path):
+    import deltalake
+
+    deltalake.write_deltalake(tmp_path / "one", FRAME.to_arrow())
+    with pytest.raises(pilz.JobError, match="rows that were deleted"):
+        pilz.train(tmp_path / "one/*.parquet", target="churned")
+
+
 def test_an_iceberg_table_opens_by_its_metadata_file(tmp_path):
     iceberg(tmp_path / "lake")[1](FRAME)
     assert_trains_and_scores({"url": str(max(tmp_path.rglob("*.metadata.json")))}, tmp_path)

@@ -18,8 +18,8 @@ def file(tmp_path, churn_model):
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (
-            lambda text: text.replace('"format_version": 2', '"format_version": 3'),
-            "format 3.*Upgrade",
+            lambda text: text.replace('"format_version": 3', '"format_version": 4'),
+            "format 4.*Upgrade",
         ),
         (lambda text: text.replace('"intercept":-', '"intercept":'), "was edited"),
         (

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pilz.darkwing.relation import Field, Relation
 from pilz.errors import DataError, JobError, did_you_mean
 from pilz.model.columns import Column, Kind
+from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.settings.job import Job
 
 MOST_FEATURES = 1500
-_WEIGHS = "source.weight reads it; to learn from it, name it in features.include"
+_WEIGHS = "source.weight reads it"
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,14 @@ class Candidates:
 
     columns: tuple[Column, ...]
     integers: frozenset[str]
-    left_out: dict[str, str]
+    choices: tuple[Choice, ...]
+    vouched: frozenset[str]
+    """Those that the job wants, whatever they look like."""
+
+    def as_fetched(self, field: Field) -> Column:
+        """Return the column in which a sample holds this field, whether it is a feature or not."""
+        same = (column.plain for column in self.columns if column.name == field.name)
+        return next(same, field.exact_column())
 
 
 def candidates(
@@ -41,26 +49,40 @@ def candidates(
     if relation.find(job.source.weight or ""):
         never["source.weight"] = set(weighing)
     included = named(features.include, "features.include")
+    titles = [related.title.lower() for related in features.related]
+    own = (n for n in features.keep if relation.find(n) or not any(t in n.lower() for t in titles))
+    kept = named(tuple(own), "features.keep")
     for what, names in never.items():
-        if clash := included & names:
-            raise JobError(f"features.include names {min(clash)!r}, which is {what}. Remove it.")
+        for key, wanted in (("include", included), ("keep", kept)):
+            if clash := wanted & names:
+                raise JobError(f"features.{key} names {min(clash)!r}, which is {what}. Remove it.")
+    vouched = included | kept
     skipped = named(features.exclude, "features.exclude").union(*never.values())
     if time and not (time.kind.is_time and relation.find(time.name)):
         skipped.add(time.name)  # a number that counts the periods has no calendar
     categorical = named(features.categorical, "features.categorical")
     fields = [
-        f for f in relation.fields if (f.name in included if included else f.name not in skipped)
+        f for f in relation.fields if (f.name in vouched if included else f.name not in skipped)
     ]
-    left_out = {f.name: f"its type, {f.type}, cannot be a feature" for f in fields if not f.kind}
-    left_out |= {f.name: _WEIGHS for f in fields if f.name in weighing and not included}
-    usable = [field for field in fields if field.name not in left_out]
+    choices = [
+        Choice(subject=f.name, value=LEFT_OUT, evidence=f"its type, {f.type}, cannot be a feature")
+        for f in fields
+        if not f.kind
+    ]
+    choices += [
+        Choice.left_out(name, _WEIGHS)
+        for name in weighing
+        if name not in vouched | skipped and not included
+    ]
+    usable = [field for field in fields if field.name not in {each.subject for each in choices}]
     if not (usable or features.related):
-        raise no_features(left_out)
+        raise no_features(choices)
     _check(usable, categorical)
     return Candidates(
         tuple(feature_column(field, as_category=field.name in categorical) for field in usable),
         frozenset(field.name for field in usable if field.kind is Kind.CODE),
-        left_out,
+        tuple(choices),
+        frozenset(vouched),
     )
 
 
@@ -77,9 +99,9 @@ def _check(usable: list[Field], categorical: set[str]) -> None:
         raise DataError("\n".join([*lines, way_out]))
 
 
-def no_features(left_out: dict[str, str]) -> DataError:
+def no_features(choices: Sequence[Choice]) -> DataError:
     """The error for a source of which no column is left."""
-    reasons = "".join(f"\n  {name}: {reason}" for name, reason in list(left_out.items())[:20])
+    reasons = "".join(f"\n  {each.line}" for each in [c for c in choices if c.is_of_column][:20])
     return DataError(f"No column is left to learn from. Add some to the source.{reasons}")
 
 

@@ -1,0 +1,148 @@
+"""Open the training source: count its labels, and give each column its part."""
+
+import secrets
+from dataclasses import dataclass, field, replace
+
+from pilz.darkwing.engine import Engine
+from pilz.darkwing.relation import Relation, readable
+from pilz.darkwing.sources.labels import Classes, LabelCounts, classes_to_learn, count_labels
+from pilz.darkwing.sources.stated_time import with_stated_time
+from pilz.darkwing.sources.weights import columns_in, stated_weight
+from pilz.darkwing.splits.plan import plan_split
+from pilz.darkwing.splits.table import Extras, LabelledTable
+from pilz.errors import JobError
+from pilz.inspection.entities import likely_entity
+from pilz.model.columns import Column, Kind
+from pilz.model.related import RelatedTables
+from pilz.model.training.choice import LEFT_OUT, Choice
+from pilz.model.training.split import SplitSpec
+from pilz.settings.job import Job, Target
+from pilz.workflows.preparation.candidates import Candidates, candidates
+
+
+@dataclass(frozen=True)
+class TrainingSource:
+    """A source whose labels are counted, and whose columns have their parts to play."""
+
+    engine: Engine
+    relation: Relation
+    label_counts: LabelCounts
+    classes: Classes
+    candidates: Candidates
+    key: tuple[Column, ...]
+    time: Column | None
+    """The rows' time, as soon as the job or a sample has told it."""
+    is_time_sql: bool
+    joins: tuple[tuple[Column, ...], ...]
+    """For each related table, the source's columns that it joins on."""
+    choices: tuple[Choice, ...]
+    """All that were made so far."""
+    extras: Extras = field(default_factory=dict)
+    """More values to fetch; see `LabelledTable`."""
+    related: RelatedTables = field(default_factory=RelatedTables)
+    """The candidate features of related tables, which are not in `relation`."""
+
+    @property
+    def dated_key(self) -> tuple[Column, ...]:
+        """The key, in which a period's number passes for a date, so that it is no entity."""
+        as_date = {"kind": Kind.DATE}
+        return tuple(c.model_copy(update=as_date) if c == self.time else c for c in self.key)
+
+    def table(self, split: SplitSpec, columns: tuple[Column, ...]) -> LabelledTable:
+        """Its rows under this split, with these columns, the key, the time and the join columns."""
+        joined = (column for join in self.joins for column in join)
+        entity = split.together if split.has_entities else ()
+        every = (*columns, *self.key, *filter(None, [self.time]), *joined, *entity)
+        fetched = tuple({column.name: column for column in reversed(every)}.values())[::-1]
+        return LabelledTable(self.engine, self.relation, self.classes, split, fetched, self.extras)
+
+    def with_choices(self, *choices: Choice) -> "TrainingSource":
+        """Record more choices, and take any column that they leave out from the candidates."""
+        gone = {each.subject for each in choices if each.value == LEFT_OUT}
+        columns = tuple(column for column in self.candidates.columns if column.name not in gone)
+        offered = replace(self.candidates, columns=columns)
+        return replace(self, candidates=offered, choices=(*self.choices, *choices))
+
+    def with_time(self, time: Column) -> "TrainingSource":
+        """Take this for the rows' time. Only a true date stays a candidate, for its calendar."""
+        is_date = time.kind.is_time and not time.spelling
+        columns = tuple(c for c in self.candidates.columns if is_date or c.name != time.name)
+        key = tuple(time if part.name == time.name else part for part in self.key)
+        offered = replace(self.candidates, columns=columns)
+        return replace(self, time=time, key=key, candidates=offered)
+
+
+def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) -> TrainingSource:
+    """Count the labels in one scan. With `rarer_is_positive`, any two values need no `positive`."""
+    relation = engine.relation(job.source, "source")
+    if job.features.related:  # a join loses the rows' ids, and needs memory
+        relation = replace(relation, row_id=())
+    engine.expect_streaming(relation)
+    key = [readable(relation.field(name, "source.key")) for name in job.source.key]
+    weight = stated_weight(engine, relation, job.source, "source")
+    counts = count_labels(engine, relation, job.target.column, key, weight)
+    target, choices = _with_positive(counts, job.target, rarer_is_positive)
+    classes, timed, time = classes_to_learn(counts, target), relation, None
+    if job.stated_time:
+        setting = "holdout.time" if job.holdout.time else "features.cutoff"
+        timed, time = with_stated_time(engine, relation, job.source, job.stated_time, setting)
+    offered = candidates(relation, job, time, columns_in(job.source.weight, engine, relation))
+    if len(classes.labels) > 2 and (job.features.monotone or job.train.scorecard):
+        key_name = "features.monotone" if job.features.monotone else "train.scorecard"
+        raise JobError(f"{key_name} needs two classes. Set target.positive, or remove it.")
+    joins = (
+        tuple(
+            offered.as_fetched(field) for field in map(relation.find, each.pairs.values()) if field
+        )
+        for each in job.features.related
+    )
+    source = TrainingSource(
+        engine=engine,
+        relation=timed,
+        label_counts=counts,
+        classes=classes,
+        candidates=offered,
+        key=tuple(part.exact_column() for part in key),
+        time=None,
+        is_time_sql=timed is not relation,
+        joins=tuple(dict.fromkeys(filter(None, joins))),
+        choices=(*choices, *offered.choices),
+    )
+    return source.with_time(time) if time else source
+
+
+def _with_positive(
+    counts: LabelCounts, target: Target, rarer_is_positive: bool
+) -> tuple[Target, list[Choice]]:
+    """Yes against no needs no word. Any other pair does, such as 1 against -1."""
+    yes = counts.find(True)
+    if target.positive is not None or len(counts.labels) != 2 or (yes and counts.find(False)):
+        return target, []
+    rarer = min(counts.labels.values(), key=lambda label: (label.rows, label.name))
+    if not (positive := rarer if rarer_is_positive else yes):
+        return target, []
+    share = positive.rows / sum(label.rows for label in counts.labels.values())
+    choice = Choice(
+        subject="the class to predict",
+        value=positive.name,
+        evidence=f"it is the rarer one, in {share:.1%} of the rows"
+        if positive is rarer
+        else f"it says yes, although {rarer.name} is the rarer one",
+        key="target.positive",
+        setting=positive.name,
+    )
+    return target.model_copy(update={"positive": positive.name}), [choice]
+
+
+def planned_split(source: TrainingSource, job: Job) -> SplitSpec:
+    """The split that the job and the label counts call for."""
+    seed = secrets.randbelow(2**31) if job.train.seed is None else job.train.seed
+    columns = source.candidates.columns
+    split = plan_split(source.engine, source.relation, source.classes, columns, job, seed)
+    together = likely_entity(source.dated_key)
+    if (entity := job.holdout.entity) is not None:
+        together = tuple(
+            source.candidates.as_fetched(source.relation.field(n, "holdout.entity"))
+            for n in entity or ()
+        )
+    return split.model_copy(update={"together": () if split.group else together})
