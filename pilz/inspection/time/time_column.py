@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from pilz.codegen.related.events import DAY
 from pilz.inspection.entities import has_a_row_each
 from pilz.inspection.evidence import (
     BEYOND_CHANCE,
@@ -173,12 +174,18 @@ def _earliest(dates: Sequence[FoundTime]) -> TimeVerdict:
 def _latest(dates: Sequence[FoundTime], rows: Rows) -> TimeVerdict:
     """A row is scored once all that it holds is known, unless the rate follows another date."""
 
-    def merit(date: FoundTime) -> tuple[bool, bool, float]:
+    def periods(date: FoundTime) -> int:
+        return len(np.unique(date.seconds // DAY))
+
+    def merit(date: FoundTime) -> tuple[bool, bool, bool, float]:
         is_afterwards = _AFTERWARDS.search(words_of(date.column.name))
-        return _is_named_so(date), not is_afterwards, float(np.nanmean(date.seconds))
+        has_periods = periods(date) >= FEWEST_PERIODS
+        return _is_named_so(date), has_periods, not is_afterwards, float(np.nanmean(date.seconds))
 
     ranked = sorted(dates, key=merit, reverse=True)
-    best = next((d for d in ranked if ranked[1:] and wanders(d.seconds, rows)), ranked[0])
+    # A date with few values could not show that the rate wanders along it.
+    rivals = ranked if ranked[1:] and periods(ranked[0]) > 2 * ENOUGH else []
+    best = next((date for date in rivals if wanders(date.seconds, rows)), ranked[0])
     if best is ranked[0]:
         return TimeVerdict(best.column, _among(best, dates, "latest"))
     return TimeVerdict(

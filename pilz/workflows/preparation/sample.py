@@ -12,7 +12,8 @@ from pilz.darkwing.sources.keys import check_key, refuse_repeats
 from pilz.darkwing.splits.plan import common_digests
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, JobError
-from pilz.inspection.entities import has_common_values, together
+from pilz.inspection.entities import Together, has_common_values, together
+from pilz.inspection.leaks import likely_leaks
 from pilz.inspection.screening import is_long_code
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows
@@ -114,9 +115,7 @@ def _kept_together(
 ) -> tuple[TrainingSource, SplitSpec]:
     joined, is_stated = split.together, job.holdout.entity is not None
     if not is_stated:
-        found = together(
-            source.dated_key, source.joins, source.candidates.columns, source.time, rows
-        )
+        found = _found_together(source, rows)
         joined = tuple(column.plain for column in found.columns) if found else ()
         if found:
             names = [column.name for column in joined]
@@ -136,6 +135,17 @@ def _kept_together(
     has_common = joined and not is_key and (not is_fetched or has_common_values(joined, rows))
     common = common_digests(source.table(split, ()), joined) if has_common else ()
     return source, split.model_copy(update={"together": joined, "common": common})
+
+
+def _found_together(source: TrainingSource, rows: Rows) -> Together | None:
+    columns = source.candidates.columns
+    found = together(source.dated_key, source.joins, columns, source.time, rows)
+    names = [column.name for column in found.columns] if found else []
+    # Any rows share their label if they agree in a column that gives it away.
+    if names[1:] and (leaks := likely_leaks(names, rows)):
+        others = [column for column in columns if column.name not in leaks]
+        return together(source.dated_key, source.joins, others, source.time, rows)
+    return found
 
 
 def _check_split(rows: Rows, split: SplitSpec) -> None:

@@ -171,7 +171,7 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
     columns += leak_cautions(found.likely_leaks, found.left_out)
     chosen = defaultdict[str, list[str]](list)
     for choice in found.choices:
-        line = f"{choice.subject}: {choice.value}, as {choice.evidence}."
+        line = f"{choice.subject}: {choice.value}, since {choice.evidence}."
         chosen[(choice.key or "features").partition(".")[0]].append(
             line[0].upper() + line[1:] if not choice.is_of_column else line
         )
