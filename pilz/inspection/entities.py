@@ -11,7 +11,7 @@ import polars as pl
 
 from pilz.inspection.evidence import ENOUGH, NEARLY_ALL, is_id_name
 from pilz.learn.sampler import Rows
-from pilz.model.base import Ints, Mask
+from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 
 COMMON_SHARE = 0.02
@@ -109,6 +109,9 @@ def together(
     # Where an id and a trait mark the same rows, the id is the better name for them.
     for column in sorted(repeating, key=lambda column: _unlike_an_id(column, rows)):
         if evidence := _entity_evidence(column, repeating, period, rows):
+            found.append((Together((column,), evidence), groups[column]))
+        elif time and _is_regular(groups[column], rows.values[time.name].to_numpy()):
+            evidence = "the rows of each of its values come at even steps of time"
             found.append((Together((column,), evidence), groups[column]))
     for subset in _subsets(repeating):
         is_every_column = subset == tuple(repeating)
@@ -222,6 +225,15 @@ def _is_period(period: _Groups, entities: _Groups) -> bool:
     if period.count > 2 * entities.size.max() or np.mean(entities.size > 1) <= 1 / 2:
         return False
     return len(np.unique(entities.number * period.count + period.number)) == len(period.number)
+
+
+def _is_regular(entities: _Groups, times: Floats) -> bool:
+    """Whether the rows are snapshots, though each entity may have a weekday of its own."""
+    if entities.count < _FEWEST_FOUND or entities.repeated.mean() <= NEARLY_ALL:
+        return False
+    order = np.lexsort((times, entities.number))
+    gaps = np.diff(times[order])[np.diff(entities.number[order]) == 0]
+    return bool(np.mean((gaps > 0) & (gaps == np.median(gaps))) > 1 / 2)
 
 
 def has_a_row_each(entity: Column, period: Column, rows: Rows) -> bool:

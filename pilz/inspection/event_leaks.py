@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pilz.inspection.evidence import ENOUGH, LOOKED_AT, go_together, is_rare, roc_auc
-from pilz.inspection.leaks import likely_leaks
+from pilz.inspection.leaks import likely_leaks, singles_out
 from pilz.inspection.related_features import EventFacts
 from pilz.learn.sampler import Rows
 from pilz.model.base import free_name
@@ -82,6 +82,8 @@ def event_leaks(
     found = {
         name for view in (views if classes[2:] else [rows]) for name in likely_leaks(names, view)
     }
+    counted = (f for f in every if f.of.function == "sum" and f.of.measure and f.of.measure.level)
+    found |= {f.name for f in counted if singles_out(rows.values[f.name].to_numpy() > 0, rows)}
     leaking = [feature for feature in every if feature.name in found]
     kinds, culprits = (
         dict.fromkeys(

@@ -4,12 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from pilz.cores import in_parallel
 from pilz.inspection.evidence import (
     ENOUGH,
     LOOKED_AT,
     NEARLY_ALL,
+    falls_short,
     go_together,
     is_rare,
     rank_correlation,
@@ -20,6 +22,7 @@ from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 from pilz.model.derived import Derived
 from pilz.model.derived.calendar import Elapsed
+from pilz.model.feature_arrays import ranked
 
 _SLIPS = 0.02
 """The share of exceptions that a rule for the label may have, and still be taken for a rule."""
@@ -39,6 +42,21 @@ def likely_leaks(names: Sequence[str], rows: Rows) -> list[str]:
         return _separates(codes, entity, label) or _marks_a_class(codes, label, weight)
 
     return [name for name, found in zip(names, in_parallel(is_leak, names), strict=True) if found]
+
+
+def singles_out(marked: Mask, rows: Rows) -> bool:
+    """Whether next to every marked row is of one rare class, however few of that class it marks."""
+    totals = np.bincount(rows.label, rows.weight)
+    found = np.bincount(rows.label[marked], rows.weight[marked], len(totals))
+    is_pure = found.max() >= (1 - _SLIPS) * found.sum() and found.argmax() != totals.argmax()
+    return bool(is_pure and len(np.unique(rows.split_hash[marked])) >= ENOUGH)
+
+
+def rules_out(values: pl.Series, rows: Rows) -> bool:
+    """Whether the commonest value is in no row of a rare class, as a status of "active" is not."""
+    codes, rare = ranked(values).codes, is_rare(rows)
+    is_usual = codes == np.bincount(codes, rows.weight).argmax()
+    return not rare[is_usual].any() and falls_short(0, rare.sum() * is_usual[~rare].mean())
 
 
 def leaking_dates(dates: Sequence[Column], rows: Rows, trusted: Collection[str]) -> dict[str, str]:

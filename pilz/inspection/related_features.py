@@ -26,6 +26,7 @@ _SIGNS = {"+": "plus", "-": "minus", "<": "under", ">": "over", "=": "equal", "%
 _SIGN = re.compile(r"[+<>=%]|^-|-$")
 
 Proposal = tuple[str, Aggregate, dict[str, Aggregate]]
+_LEAST_SHARE = 0.005
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,7 @@ def _of_levels(
     title: str, facts: ColumnFacts, windows: Sequence[float | None]
 ) -> Iterator[Proposal]:
     levels = sorted(facts.shares, key=lambda level: (-facts.shares[level], level))
+    levels = [level for level in levels if facts.shares[level] >= _LEAST_SHARE]
     if facts.size > _ALL_LEVELS:
         levels = [level for level in levels[:_FEW] if facts.shares[level] >= _TOP_SHARE]
     for level in levels:

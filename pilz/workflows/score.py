@@ -11,7 +11,7 @@ import polars as pl
 from pilz.codegen.limits import check_names
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring, scoring_select
-from pilz.darkwing.aggregates.batches import with_keys_of
+from pilz.darkwing.aggregates.batches import count_rescored, with_keys_of
 from pilz.darkwing.aggregates.checks import Checked, check_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins
 from pilz.darkwing.aggregates.totals import Totals, totals_of
@@ -23,6 +23,7 @@ from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
 from pilz.darkwing.stores.marks import marks
 from pilz.errors import AuditError, DataError, PilzWarning
 from pilz.evaluation.decision.thresholds import check_capacity, rule_of
+from pilz.evaluation.monitoring.audit import FEWEST_JUDGED
 from pilz.settings.source import WITHOUT_TYPES
 from pilz.workflows.scoring.audit import Batch, doubts_about
 from pilz.workflows.scoring.decision import scoring_of
@@ -144,12 +145,15 @@ def _audited(
     if staged and 0 < batch.totals.rows < batch.checked.rows / 2:
         model, engine = scoring.model, batch.engine
         is_stream = bool(model.training.split.timeline) and not model.related_inputs.tables
-        batch = replace(batch, is_typical=is_stream)
+        is_new = count_rescored(store.writer, staged, store.rows(), scoring.key) == 0
+        batch = replace(batch, is_typical=is_stream and is_new)
         if store.reader is store.writer:
             own = with_keys_of(engine, batch.own, staged, scoring.key)
             batch = replace(batch, own=own, checked=check_rows(engine, own, scoring))
     published = (each for each in reversed(store.runs()) if each.status == "succeeded")
-    earlier = next((each.mean_probability for each in published if each.mean_probability), None)
+    # A batch that was too small to judge sets no precedent.
+    judged = (each for each in published if (each.rows or 0) >= FEWEST_JUDGED)
+    earlier = next((each.mean_probability for each in judged), None)
     doubts = doubts_about(batch, run.job, scoring.model, earlier)
     if doubts and not force:
         raise AuditError(

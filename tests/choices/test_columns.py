@@ -132,3 +132,13 @@ def test_the_counts_of_a_group_by_give_the_model_of_their_rows():
 def test_weights_from_sampling_are_not_taken_for_counts():
     rows = plain(2000, 0).with_columns(x=pl.col("id") % 50, y=labels(np.zeros(2000)))
     assert chosen(train(rows.with_columns(n=10 - 9 * pl.col("y")), source={"weight": "n"})) == {}
+
+
+def test_a_late_column_that_starts_at_zero_is_left_out_and_a_season_is_not(everywhere):
+    rows = plain(3000).with_columns(
+        refund=pl.when(Y & (pl.col("id") % 2 == 0)).then(pl.col("id") % 90 + 5).otherwise(0),
+        holiday=(pl.col("id") % 3 == 0).cast(int),
+    )
+    everywhere.warehouse.load("live", rows.drop("y").with_columns(refund=0, holiday=0))
+    job = everywhere.write(rows, "y", score={"source": {"table": everywhere.table("live")}}).job
+    assert chosen(pilz.train(job)) == {"refund": "left out"}

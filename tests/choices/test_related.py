@@ -148,3 +148,18 @@ def test_init_finds_a_join_of_three_columns(tmp_path):
         tmp_path / "rows.csv", "y", related=tmp_path / "more.csv", out=tmp_path / "j.yaml"
     )
     assert set(made.findings.related[0].pairs) == set(made.findings.key) == set(parts)
+
+
+def test_a_kind_of_event_that_only_some_target_rows_have_is_left_out():
+    some = TARGETS[::2].select("id", at=AT_CUTOFF, kind=pl.lit("writeoff"))
+    model = train(ROWS, features=related(pl.concat([EVENTS, some])))
+    assert chosen(model)["events with kind writeoff"] == "left out"
+    assert 0.7 < printed(model) < printed(train(ROWS, features=related(EVENTS))) + 0.02
+
+
+def test_a_status_that_no_target_row_has_is_left_out():
+    has_left = (pl.col("y") == 1) | (pl.col("id") % 4 == 0)
+    today = ROWS.select("id", state=pl.when(has_left).then(pl.lit("out")).otherwise(pl.lit("in")))
+    features = related(EVENTS)
+    features["related"].append({"table": today, "name": "members", "join": "id"})
+    assert chosen(train(ROWS, features=features))["state of members"] == "left out"

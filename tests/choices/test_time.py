@@ -25,6 +25,7 @@ SPELLINGS = {
     "ISO text with a clock": T.dt.strftime("%Y-%m-%dT08:30:00Z"),
     "day first": T.dt.strftime("%d/%m/%Y"),
     "month first": T.dt.strftime("%m/%d/%Y"),
+    "in words": T.dt.strftime("%d %B %Y"),
     "a spreadsheet's serial": T.dt.epoch("d") + 25_569,
     "Unix seconds": T.dt.epoch("s") + pl.col("id") % 86_400,
     "a count of days": T.dt.epoch("d") - 20_089,
@@ -202,3 +203,24 @@ def test_before_any_run_a_batch_is_a_snapshot(weekly):
     assert (point.batch.rows, point.batch.flagged) == (1000, 100)
     [period] = pilz.backtest(rows, target="y", periods=1, train={"n_trees": 5}, **job).periods
     assert period.flagged == period.figures.rows / 10
+
+
+@pytest.mark.parametrize("form", ["%G-W%V", "%G%V", "%b-%y", "%YQ%q"])
+def test_a_week_month_or_quarter_is_a_time(form):
+    rows = plain(3000).with_columns(t=dates(np.arange(3000) % 900).dt.strftime(form))
+    model = train(rows.cast({"t": int}) if form == "%G%V" else rows)
+    assert model.summary.time.column == "t" and model.summary.time.first < "2025-01-02"
+
+
+def test_a_year_beside_a_month_is_pointed_out():
+    day = dates(np.arange(3000) % 700)
+    (choice,) = train(plain(3000).with_columns(a=day.dt.year(), b=day.dt.month())).summary.choices
+    assert choice.value == "none" and "make_date" in choice.evidence
+
+
+def test_neither_stray_labels_nor_weekdays_of_their_own_hide_an_overlap():
+    rows = overlapping().with_columns(
+        y=pl.col("y") ^ (pl.int_range(pl.len()) % 211 == 0),
+        week=pl.col("week") + pl.duration(days=pl.col("customer") % 7),
+    )
+    assert chosen(train(rows, key=None))[DELAY] == "35 days"

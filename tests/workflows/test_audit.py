@@ -119,3 +119,24 @@ def test_the_sampled_training_table_itself_passes():
     )
     assert pilz.score(rows, model=model).doubts == []
     assert pilz.score(rows, model=pilz.tune(rows, model=model, base_rate=0.001)).doubts == []
+
+
+def test_a_batch_too_small_to_judge_sets_no_precedent(trained):
+    rows = tables.customers(6000, shift=-1.5)
+    pilz.train(trained.write(rows, train={"n_trees": 30}).job)
+    trained.warehouse.load("data", rows.head(1).with_columns(logins=pl.col("logins") * 0))
+    pilz.score(trained.job)
+    trained.warehouse.load("data", rows.with_columns(logins=pl.col("logins") * 0))
+    with pytest.raises(pilz.AuditError, match="mean probability"):
+        pilz.score(trained.job)
+
+
+def test_rows_that_took_a_turn_for_the_worse_are_published(everywhere):
+    rows = plain(4000, -4).with_columns(day=dates(np.arange(4000) % 300), grade=pl.col("id") % 50)
+    rows = rows.with_columns(y=pl.when(pl.col("id") % 100 == 0).then(1).otherwise("y"))
+    job = everywhere.write(rows, "y", score={"mode": "incremental"}).job
+    pilz.train(job)
+    pilz.score(job)
+    worse = pl.when(pl.col("id") < 60).then(0).otherwise("grade")
+    everywhere.warehouse.load("data", rows.with_columns(grade=worse))
+    assert pilz.score(job).totals.mean_probability > 0.2

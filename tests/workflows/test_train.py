@@ -114,7 +114,7 @@ def test_no_group_is_on_both_sides(project):
     project.write(frame.with_columns(churned=tables.labels(rate)))
     by_group, by_row = (
         pilz.train(project.job, holdout=holdout | {"fraction": 0.4}).summary.classes["1"]
-        for holdout in ({"group": "shop"}, {})
+        for holdout in ({"group": "shop"}, {"time": False})
     )
     assert by_group.rows % 20 == 0 and by_group.roc_auc < 0.6 < 0.8 < by_row.roc_auc
 

@@ -97,7 +97,8 @@ def trained(model: Model) -> Iterator[str]:
     if baseline := summary.baseline:
         yield (
             f"The best single feature, {baseline.feature}, has an average precision of "
-            f"{baseline.average_precision:.4f} and a ROC AUC of {baseline.roc_auc:.4f} there."
+            f"{baseline.average_precision:.4f} and a ROC AUC of {baseline.roc_auc:.4f} there"
+            + (", as means over the classes." if len(summary.classes) > 1 else ".")
         )
     yield from summary.cautions
     top = [f"{name} {share:.0%}" for name, share in summary.importances.items()][:_TOP_FEATURES]

@@ -72,6 +72,16 @@ def with_keys_of(
     return replace(rows, select=every.where(has_key_in(engine, scores, key)))
 
 
+def count_rescored(
+    engine: Engine, scores: exp.Select, earlier: exp.Select | None, key: Sequence[str]
+) -> int:
+    """Count the scores whose key already had one."""
+    if earlier is None:
+        return 0
+    again = nodes.select_from(scores.subquery("pilz_rows")).where(has_key_in(engine, earlier, key))
+    return int(engine.scan(Pipeline(again).grouped([], [nodes.count_rows()])).item())
+
+
 def _spelt(engine: Engine, part: str) -> Sql:
     """A part of a key, whatever type the output gave it."""
     return engine.dialect.exact_text(engine.dialect.code(name(part)))

@@ -117,16 +117,22 @@ def _bad_costs(rows: int) -> DataError:
 
 
 def count_filled(
-    engine: Engine, relation: Relation, most: int | None
+    engine: Engine, relation: Relation, most: int | None, *, but_zeros: bool = False
 ) -> tuple[int, dict[str, int]]:
-    """Count the rows, or the first `most` of them, and those in which each column has a value."""
+    """Count the rows, or the first `most` of them, and those in which each column has a value.
+
+    With `but_zeros`, only columns of numbers are counted, and 0 is no value.
+    """
     fields = [field for field in relation.fields if field.kind and not field.doubt]
+    fields = [field for field in fields if not but_zeros or field.column().kind is Kind.NUMBER]
     select = relation.select.limit(most) if most else relation.select
 
     def filled(field: Field) -> Sql:
         value = read(field.column(), engine.dialect)
         if field.kind is Kind.TEXT:
             return nodes.count_where(nodes.apply(exp.NEQ, value, engine.dialect.level("")))
+        if but_zeros:
+            return nodes.count_where(nodes.apply(exp.NEQ, value, nodes.whole(0)))
         return exp.Count(this=value)
 
     totals = [nodes.count_rows(), *map(filled, fields)]

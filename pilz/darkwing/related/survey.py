@@ -18,7 +18,8 @@ from pilz.model.related import RelatedTable
 from pilz.model.words import FEWEST_ROWS_SHOWN
 
 _LEAST_MATCHED = 0.002
-_LEAST_SHARE = 0.005
+_LEAST_SHARE = 0.0001
+"""Low, since a rare kind of event may be the outcome itself."""
 """Of the events, for a value to be worth a look."""
 _MOST_LEVELS = 10_000
 

@@ -63,7 +63,8 @@ def time_span(
     """The earliest and the latest time of all rows up to `until`, if any has one."""
     value = read(time, engine.dialect)
     if time.spelling:  # which the engine cannot put in order
-        day = value if not time.spelling.is_text else call("SUBSTRING", value, whole(1), whole(11))
+        length = whole(len("September 30, 2025") if "%B" in time.spelling.form else 11)
+        day = call("SUBSTRING", value, whole(1), length) if time.spelling.is_text else value
         if time.spelling.form in COUNTS:
             ticks = engine.dialect.double(max(3600 / COUNTS[time.spelling.form][0], 1))
             day = apply(exp.Mul, exp.Floor(this=divided(value, ticks)), ticks.copy())

@@ -18,7 +18,7 @@ MATTERS = 0.1
 _SEVERALFOLD = 3.0
 _SURPRISE = 14.0
 """Minus the logarithm of the chance of a false alarm, which is about one in a million."""
-_FEWEST_ROWS = 30
+FEWEST_JUDGED = 30
 _LOADING_DAYS, _USUAL_DAYS, _TRICKLE = 3, 400, 0.1
 _STALE_ROWS = 0.25
 _MOST_PERIODS = 12
@@ -117,7 +117,7 @@ def _surprise(histogram: ScoreHistogram, rows: int, ratio: float) -> float:
     relative = probability / np.average(probability, weights=weight)
     tilts = np.geomspace(1e-4, 30, 60)[:, None] * np.sign(ratio - 1)
     moments = np.logaddexp.reduce(tilts * relative + np.log(weight / weight.sum()), axis=1)
-    return float(rows * (tilts[:, 0] * ratio - moments).max()) * (rows >= _FEWEST_ROWS)
+    return float(rows * (tilts[:, 0] * ratio - moments).max()) * (rows >= FEWEST_JUDGED)
 
 
 def with_parts(model: StoredModel) -> StoredModel:

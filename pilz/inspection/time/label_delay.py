@@ -63,10 +63,15 @@ def label_overlap(entity: Ints, times: Floats, label: Ints) -> LabelOverlap | No
 
 
 def _unlikely_minimum(lengths: Ints) -> int:
-    """Return the shortest run if chance would have given shorter ones, and else 0."""
+    """Return the shortest run, mistaken labels aside, if chance would have given shorter ones."""
     if not len(lengths) or lengths.mean() == 1:
         return 0
-    shortest = int(np.sort(lengths)[len(lengths) // _STEPS])  # past the odd mistaken label
+    # By chance each length is rarer than the one before it, so a leap is a window's mark.
+    counts = np.bincount(lengths)[1:]
+    leaps = np.diff(counts) / np.sqrt(counts[1:] + counts[:-1] + 1)
+    if leaps.max() > BEYOND_CHANCE:
+        return int(np.argmax(leaps > BEYOND_CHANCE)) + 2
+    shortest = int(lengths.min())
     surprise = -len(lengths) * (shortest - 1) * math.log(1 - 1 / lengths.mean())
     return shortest if surprise > BEYOND_CHANCE**2 else 0
 

@@ -17,7 +17,7 @@ from pilz.inspection.evidence import (
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats
 from pilz.model.columns import Column, Kind
-from pilz.model.date_spelling import COUNTS, FORMATS, DateSpelling
+from pilz.model.date_spelling import COUNTS, FORMATS, WEEKS, YEAR_FIRST, DateSpelling
 from pilz.settings.duration import SECONDS
 
 DAY, YEAR = SECONDS["day"], SECONDS["year"]
@@ -37,7 +37,7 @@ def as_dates(column: Column, values: pl.Series) -> Column | None:
     if column.kind not in (Kind.TEXT, Kind.NUMBER) or not _may_spell_dates(few):
         return None
     found = {}
-    for form in FORMATS if is_text else (FORMATS[0], *COUNTS):
+    for form in FORMATS if is_text else (YEAR_FIRST, WEEKS, *COUNTS):
         spelling = DateSpelling(form=form, is_text=is_text)
         if _is_plausible(spelling.seconds(few), form).mean() > 1 / 2:
             seconds = spelling.seconds(present)
@@ -48,9 +48,13 @@ def as_dates(column: Column, values: pl.Series) -> Column | None:
                     found[spelling] = share, -np.diff(np.unique(times)).max(initial=0), times
     if not found:
         return None
-    spelling = max(found, key=lambda each: found[each][:2])
+    spelling = max(
+        found, key=lambda each: (each.form != WEEKS or len(found) == 1, *found[each][:2])
+    )
     unit = COUNTS[spelling.form][0] if spelling.form in COUNTS else DAY
-    if not is_text and spelling.form not in COUNTS and len(str(int(few[0]))) == len("yyyymm"):
+    if spelling.form == WEEKS:
+        unit = SECONDS["week"]
+    elif not is_text and spelling.form not in COUNTS and len(str(int(few[0]))) == len("yyyymm"):
         unit = SECONDS["month"]
     return Column(
         name=column.name,
@@ -65,10 +69,10 @@ def as_numbers(values: pl.Series) -> pl.Series:
 
 
 def _may_spell_dates(few: pl.Series) -> bool:
-    """Rule out most columns at a glance: every spelling needs four digits in a row."""
+    """Rule out most columns at a glance: every spelling has a year near its start."""
     return (
         bool(len(few))
-        and bool(few.cast(pl.String).str.contains(r"^\S{0,7}\d{4}").any())
+        and bool(few.cast(pl.String).str.contains(r"^.{0,14}\d{4}|^\w{3}-\d\d$").any())
         and (few.dtype == pl.String or bool((few.abs() > _PLAUSIBLE_YEARS[0]).any()))
     )
 

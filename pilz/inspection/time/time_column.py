@@ -7,6 +7,7 @@ of a last login.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -101,7 +102,20 @@ def find_time(
     counts = [] if is_cutoff else _counts(key, columns, rows, every)
     if count := next(iter(counts), None):
         return TimeVerdict(count.column, count.evidence)
-    return TimeVerdict(None, ", and ".join(f"{c.name} {why}" for c, why in doubts.items()))
+    passed_over = [f"{c.name} {why}" for c, why in doubts.items()] or _years(columns, rows)
+    return TimeVerdict(None, ", and ".join(passed_over))
+
+
+def _years(columns: Sequence[Column], rows: Rows) -> list[str]:
+    """Point out a few recent years, which are a time only together with a month."""
+    last = datetime.now(UTC).year + 1
+    return [
+        f"{column.name} may be the year of a date, which SQL such as make_date() could put together"
+        for column in columns
+        if column.kind is Kind.NUMBER
+        and rows.values[column.name].is_between(last - ENOUGH, last).all()
+        and rows.values[column.name].n_unique() > 1
+    ]
 
 
 def _dates(columns: Sequence[Column], rows: Rows) -> Iterator[FoundTime]:

@@ -7,6 +7,7 @@ from pilz.codegen.dialects import Dialect
 from pilz.darkwing.related.label_columns import is_of_source, other_events
 from pilz.darkwing.related.tables import OpenTable, section_of
 from pilz.inspection.event_leaks import EventLeaks, Probes, event_leaks, idle_readings
+from pilz.inspection.leaks import rules_out
 from pilz.inspection.related_features import feature_name
 from pilz.learn.sampler import Rows
 from pilz.model.related import Measure, RelatedTable
@@ -160,3 +161,13 @@ def with_ids_as_codes(events: EventTable, rows: Rows) -> EventTable:
     )
     features = (f for f in events.table.features if not (f.column in codes and f.is_of_number))
     return events.changed(choice, features=tuple(features))
+
+
+def without_statuses(joined: EventTable, rows: Rows, job: Job) -> EventTable:
+    """Leave out what a table without a time holds as it is today, and not as it was then."""
+    for feature in () if joined.table.time else joined.table.features:
+        is_open = feature.column and not is_kept(job, joined.table.name, feature.column)
+        if is_open and rules_out(rows.values[feature.name], rows):
+            evidence = "no target row has its commonest value, as if the outcome overwrote it"
+            joined = joined.without_column(feature.column, evidence)
+    return joined

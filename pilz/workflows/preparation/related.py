@@ -30,6 +30,7 @@ from pilz.workflows.preparation.event_tables import (
     with_ids_as_codes,
     without_leaking_columns,
     without_leaking_events,
+    without_statuses,
 )
 from pilz.workflows.preparation.sample import TrainingSample
 from pilz.workflows.preparation.timeline import refuse_uneven_times
@@ -57,6 +58,8 @@ def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
     pool, tables = _without_leaks(sample, tables, job, taken)
     rows = pool.rows.where(Fold(sample.split, int(bool(sample.split.forward))).training(pool.rows))
     tables = [with_ids_as_codes(each, rows) for each in tables]
+    if source.related.cutoff:
+        tables = [without_statuses(each, rows, job) for each in tables]
     related = source.related.model_copy(update={"tables": tuple(each.table for each in tables)})
     added = [column for column in pool.columns if column.name in related.names]
     unused = {column for table in opened for column in table.pairs.values()}

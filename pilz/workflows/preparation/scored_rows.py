@@ -13,8 +13,9 @@ from pilz.darkwing.sources.labels import without_label
 from pilz.errors import PilzError
 from pilz.evaluation.sentences import percent
 from pilz.inspection.evidence import ENOUGH, falls_short
+from pilz.inspection.leaks import singles_out
 from pilz.learn.sampler import Rows
-from pilz.model.columns import Column
+from pilz.model.columns import Column, Kind
 from pilz.model.training.choice import Choice
 from pilz.settings.job import Job
 from pilz.workflows.preparation.source import TrainingSource
@@ -31,6 +32,7 @@ class RowsToScore:
     rows: int
     filled: Mapping[str, int]
     """By the column's name in lower case. It has every column that those rows can be read in."""
+    not_zero: Mapping[str, int]
     columns: frozenset[str]
 
     def lacks(self, column: str) -> bool:
@@ -59,7 +61,9 @@ def _looked_at(engine: Engine, relation: Relation, place: str) -> RowsToScore:
     # The first rows need not be like the others.
     if rows == _FIRST_LOOK and min(filled.values(), default=rows) < rows / ENOUGH:
         rows, filled = count_filled(engine, relation, None)
-    return RowsToScore(place, rows, filled, frozenset(f.name.lower() for f in relation.fields))
+    not_zero = count_filled(engine, relation, rows or 1, but_zeros=True)[1]
+    names = frozenset(field.name.lower() for field in relation.fields)
+    return RowsToScore(place, rows, filled, not_zero, names)
 
 
 def empty_when_scored(
@@ -72,8 +76,13 @@ def empty_when_scored(
         for column in (c for c in columns if c.name.lower() in waiting.filled):
             series = rows.values[column.name]
             is_filled = (series != "") if column.kind.is_text else series.is_not_null()
+            count = waiting.filled[column.name.lower()]
+            # A season may leave any column at 0, so that counts only where the rest is suspect.
+            is_number = column.kind is Kind.NUMBER and column.name.lower() in waiting.not_zero
+            if is_number and singles_out((series.fill_null(0) != 0).to_numpy(), rows):
+                is_filled, count = series != 0, waiting.not_zero[column.name.lower()]
             share = np.average(is_filled.fill_null(False).to_numpy(), weights=rows.weight)
-            count, expected = waiting.filled[column.name.lower()], share * waiting.rows
+            expected = share * waiting.rows
             if count * ENOUGH < expected and falls_short(count, expected):
                 empty[column.name] = Choice.left_out(
                     column.name,

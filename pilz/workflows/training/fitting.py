@@ -73,7 +73,7 @@ def fit_model(
         for feature in ensemble.derived
         if isinstance(feature, Arithmetic)
         and feature.operator != "*"
-        and are_one_quantity(*feature.sources, sampler.rows)
+        and are_one_quantity(feature.sources[0], feature.sources[1], sampler.rows)
     ]
     culprits = leaking_pairs(formulas, sampler.rows, screened.vouched) if formulas else {}
     if not culprits or len(screened.usable) <= 2 * len(culprits):
