@@ -7,7 +7,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import ablations, dated, events, matrix, public, scale, scorecards, servers
+from benchmarks import ablations, dated, events, matrix, parts, public, scale, scorecards, servers
 from benchmarks.bench import Bench
 
 PARTS = {
@@ -24,6 +24,7 @@ PARTS = {
     "training": scale.training,
     "scoring": scale.scoring,
     "wide": scale.wide,
+    "ablation": parts.ablation,
     "pool": ablations.pool,
     "rarity": ablations.rarity,
     "postgres": servers.postgres,

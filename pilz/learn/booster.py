@@ -196,8 +196,7 @@ class Booster:
             residuals.add(residuals.validation, points)
 
     def validation_loss(self) -> float:
-        """Of the trees so far, after one more step of `settle_test_level`."""
-        self.settle_test_level()
+        """Return the loss of the trees so far, on the rows that they never saw."""
         residuals = self.residuals
         return residuals.objective.loss(residuals.against, residuals.validation)
 
@@ -249,7 +248,7 @@ class Booster:
     def grown(self) -> BinnedEnsemble:
         """The trees so far, with nothing of the rows."""
         recent = self.levels.recent(self.leaf_prior) if self.levels else 0
-        keeps_past = self.settings.n_trees > 3 and not self.settings.scorecard
+        keeps_past = not (self.settings.is_readable or self.settings.scorecard)
         past = self.levels.effect(recent) if self.levels and keeps_past else None
         return BinnedEnsemble(
             groupings=self.groupings,

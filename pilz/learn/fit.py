@@ -8,12 +8,13 @@ import numpy as np
 
 from pilz.cores import in_parallel
 from pilz.learn.booster import Booster, boosters_of
+from pilz.learn.boosting import Boosting
 from pilz.learn.calibration import calibrate, cross_calibrate
 from pilz.learn.derived.calendar import DateFeatures
 from pilz.learn.distil.student import Student
 from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows, Sampler
-from pilz.learn.schedule import FEWEST_FOR_STUMPS, Schedule
+from pilz.learn.schedule import stages_for
 from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.predictor import Predictor, log_odds_by_fold
@@ -57,15 +58,16 @@ class Learner:
 
         def student(booster: Booster) -> Student:
             student = Student(booster)
-            # Whoever asks for few trees wants them as they were grown.
-            if settings.n_trees >= FEWEST_FOR_STUMPS or settings.scorecard:
+            if not settings.is_readable:
                 student.settle()
             return student
 
         for target in range(n_classes) if n_classes > 2 else [1]:
             boosters = boosters_of(sampler, target, self._folds, columns, dates, settings)
-            schedule = Schedule(boosters, columns, settings, partial(on_tree, target))
-            self._half_lives.append(schedule.run())
+            run = Boosting(boosters, columns, settings, partial(on_tree, target))
+            for stage in stages_for(settings):
+                stage(run)
+            self._half_lives.append(run.half_life)
             self._hindsight.append([booster.hindsight for booster in boosters])
             self._students.append(in_parallel(student, boosters))
 
@@ -104,11 +106,12 @@ class Learner:
 
 
 def _trees_and_leaves(predictor: Predictor) -> tuple[int, int]:
-    """Each step of an effect counts as a tree with two leaves."""
+    """Count a feature's lookup as one tree, with a leaf for each of its cases and the rest."""
     trees = [tree for ensemble in predictor.ensembles for tree in ensemble.trees]
-    steps = sum(len(effect.cases) for each in predictor.ensembles for effect in each.effects)
+    effects = [effect for ensemble in predictor.ensembles for effect in ensemble.effects]
     sides = (bool(s.left_when) + bool(s.right_when) for tree in trees for s in tree.splits())
-    return len(trees) + steps, len(trees) + sum(sides) + 2 * steps
+    count = len(trees) + len(effects)
+    return count, count + sum(sides) + sum(len(effect.cases) for effect in effects)
 
 
 def _cross_calibrated(

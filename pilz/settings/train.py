@@ -87,6 +87,11 @@ class Train(Section):
         usual = 15 if self.scorecard else 250 if n_classes == 2 else 900
         return usual if self.max_sql_kb == "auto" else self.max_sql_kb
 
+    @property
+    def is_readable(self) -> bool:
+        """Whether so few trees are asked for that they must stay whole, to be read."""
+        return self.n_trees <= 3
+
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:
         if self.min_eval_fit > self.sample_rows:

@@ -39,7 +39,7 @@ def plan_split(
     counts = [label.rows for label in classes.labels]
     scarce = min(counts) < _CROSS_FIT_BELOW or sum(counts) <= 5 * _CROSS_FIT_BELOW
     # With a few leaves, the folds' thresholds and figures would not be the model's own.
-    is_coarse = job.train.n_trees <= _FEW_TREES and min(counts) >= _ENOUGH_TO_SPARE
+    is_coarse = job.train.is_readable and min(counts) >= _ENOUGH_TO_SPARE
     cross_fitted = scarce and job.train.pool_rows != 0 and not is_coarse
     key = [relation.field(column, "source.key").exact_column() for column in job.source.key]
     holdout = job.holdout

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from pilz.learn.booster import Booster
+from pilz.learn.boosting import LEAST_LOSS
 from pilz.learn.distil import backfit
 from pilz.learn.distil.lookups import PricedKeys, squared_moves
 from pilz.learn.distil.sizes import SqlSizes
 from pilz.learn.encoding.target_encoding import GRADE_ZERO, NO_FOLD, TargetEncoding
 from pilz.learn.kernels import Index
-from pilz.learn.schedule import LEAST_LOSS
 from pilz.learn.tree.binned_ensemble import BinnedEnsemble
 from pilz.learn.tree.histogram import CODES, LEFT, NEUTRAL, RIGHT
 from pilz.learn.tree.monotone import leaf_order
