@@ -6,12 +6,12 @@ from pathlib import Path
 from sqlglot import exp
 
 from pilz.codegen.export import referred_rows
-from pilz.codegen.nodes import cast
+from pilz.codegen.nodes import cast, named, select_from
 from pilz.codegen.related.joined import JoinedTable, with_features
 from pilz.codegen.user_sql import UserSql, as_of_places, table_named
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Traffic
-from pilz.darkwing.related.tables import cutoff_value, section_of, settings_for, source_of
+from pilz.darkwing.related.tables import TIME, cutoff_value, section_of, settings_for, source_of
 from pilz.darkwing.relation import database_rows, filtered
 from pilz.darkwing.sources.files import file_relation, location_of, matching_files
 from pilz.darkwing.sources.parquet import read_parquet
@@ -89,6 +89,9 @@ def exported_with_related(
             events = filtered(table_named(related.title, section, into), place, section, sql)
         else:
             events = exported_rows(place, section, each.columns, sql)
+        if related.time and each.time and each.time.name == TIME:
+            time = named(sql.expression(related.time, f"{section}.time"), TIME)
+            events = select_from(events.subquery("pilz_rows"), [exp.Star(), time])
         tables.append(JoinedTable(each, events, related.pairs))
     if tables:
         cutoff = cutoff_value(job, model.related_inputs, sql, as_of=as_of)

@@ -1,16 +1,12 @@
 """Find a source's labelled rows that a model was neither fitted nor calibrated on."""
 
-import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sqlglot import exp
 
-from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql
-from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.tables import lacks_cutoff, with_related
 from pilz.darkwing.relation import Relation
@@ -22,7 +18,7 @@ from pilz.darkwing.sources.weights import weight_of
 from pilz.darkwing.splits.plan import row_identity
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, PilzError
-from pilz.inspection.provenance import overlap_with, sketch_of
+from pilz.inspection.provenance import overlap_with
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
@@ -216,10 +212,15 @@ def _is_settled(timeline: Timeline, times: Floats) -> Mask:
 
 def _by_sketch(model: StoredModel, rows: Rows, has_split: bool, is_training: bool) -> OutOfSample:
     split, sketch = model.training.split, model.training.sketch
+    if sketch is None:
+        raise UnknownRowsError(
+            f"Model {model.id} is from Pilz 0.1, which did not record the rows that it learned "
+            "from. It still scores, but to measure it or compare with it, train it again."
+        )
     nobody, is_new = np.full(len(rows), SEEN_BY_ALL), np.zeros(len(rows), dtype=np.bool_)
     proposed = rows.held_out_by(split) if has_split else nobody
-    overlap = sketch and overlap_with(sketch, model.predictor, model.inputs, rows, proposed)
-    if not (sketch and overlap and (overlap.exists or (is_training and not sketch.complete))):
+    overlap = overlap_with(sketch, model.predictor, model.inputs, rows, proposed)
+    if not (overlap.exists or (is_training and not sketch.complete)):
         return OutOfSample(rows, np.zeros(len(rows), dtype=np.int64), ~is_new, False)
     # With no fingerprint to check them by, only roles that go by a name can be trusted.
     by_name = (
@@ -243,44 +244,3 @@ def sampled(
     """For a table from `labelled_table`."""
     rows, has_split = sample_of(table, most_rows), table.split is model.training.split
     return out_of_sample(model, rows, has_split, is_training=is_training)
-
-
-def with_sketch(
-    model: StoredModel, trained_on: Source, connect: Callable[[Source], Engine]
-) -> StoredModel:
-    """A model from format 1 has no sketch, so it gets one from its training source as it is now."""
-    if model.training.sketch:
-        return model
-    split, words = model.training.split, (trained_on.where or "").split()
-    if split.where != hashlib.sha256(repr(words).encode()).hexdigest()[:16]:
-        trained_on = trained_on.model_copy(update={"where": None})  # it may have picked any row
-    try:
-        with connect(trained_on) as engine:
-            table = labelled_table(engine, model, trained_on, "source")
-            has_split = table.split is split
-            is_same = (
-                has_split and split.checksum is not None and split.checksum == _checksum(table)
-            )
-            if trained_on.storage == "frame" and not is_same:
-                return model
-            rows = sample_of(table, SAMPLE_ROWS)
-    except PilzError:  # the source is gone
-        return model
-    held_out_by = np.full(len(rows), SEEN_BY_ALL)
-    if is_same or (has_split and split.checksum is None):
-        held_out_by = rows.held_out_by(split)
-    sketch = sketch_of(model.predictor, model.inputs, (), rows, held_out_by)
-    return model.model_copy(
-        update={"training": model.training.model_copy(update={"sketch": sketch})}
-    )
-
-
-def _checksum(table: LabelledTable) -> int:
-    """Of the labelled rows, as format 1 recorded it."""
-    engine, label = table.engine, table.classes.index(table.engine.dialect)
-    identity = [*map(engine.identifying, table.split.identity_columns)] or table.relation.row_id
-    hashed = engine.mix(engine.digest([*identity, label.copy()]), 0)
-    part = nodes.case([(nodes.not_null(label), nodes.apply(exp.Mod, hashed, nodes.whole(2**20)))])
-    rows = table.relation.select.select(nodes.named(part, "part"), append=False)
-    total = nodes.cast(nodes.sum_of(nodes.name("part")), "BIGINT")
-    return int(engine.scan(Pipeline(rows).grouped([], [total])).item() or 0)

@@ -177,8 +177,6 @@ def training_basis(model: StoredModel) -> str:
         of_new = ", of entities that are new to them" * forward.new_only
         start = forward.shown(forward.days(np.array(forward.starts))[0])
         return f"rows from {start} on, in folds that go forward{of_new}"
-    if split.time:
-        return f"held-out rows, the latest by {split.time.name}"
     return "held-out rows" if split.has_holdout else f"out-of-fold rows ({split.folds} folds)"
 
 

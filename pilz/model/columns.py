@@ -64,8 +64,6 @@ class Written(Frozen):
     day_first: bool | None = None
     century: Literal["past", "nearest"] | None = None
     unit: str | None = None
-    verbatim: bool = False
-    """Whether spaces around text count, and every year of two digits is the nearest one."""
 
 
 class Column(Frozen):

@@ -20,9 +20,9 @@ class Related(Section):
     """A table of events to aggregate or, without `time`, one that is joined as it is."""
 
     table: str | None = None
-    """A table or view in the source's database. From Python, also a frame."""
+    """A table or view in the source's database, or a sheet. From Python, also a frame."""
     query: str | None = None
-    """A SELECT, instead of `table`."""
+    """A SELECT, instead of `table`. It reads the file at `url` as `data`."""
     query_file: JobPath | None = None
     """A file that holds the SELECT."""
     url: Url | None = Field(default=None, repr=False)
@@ -30,7 +30,7 @@ class Related(Section):
     join: str | list[str] | dict[str, str]
     """A column, a list of them, or {related column: source column}."""
     time: str | None = None
-    """When a row became known. Left out, the table has at most one row for each join value."""
+    """A column or SQL: when a row became known. Left out, each join value has at most one row."""
     name: str | None = None
     """What its rows are called in the features' names. Left out, as the table or file is."""
     where: str | None = None
@@ -55,10 +55,14 @@ class Related(Section):
         related = build(data | {"table": None} if is_frame else data)
         related._frame = frame if is_frame else related._frame
         places = (related.table, related.query, related.query_file, related.url, related._frame)
-        if sum(place is not None for place in places) != 1:
+        if sum(place is not None for place in places) != 1 and not related.url:
             raise ValueError("give one of `table`, `query`, `query_file` or `url`")
         if related.url and storage_of(related.url) not in DATA_FILES:
             raise ValueError("`url` is for a data file. A `table` must be in the source's database")
+        if related.url and related.table and storage_of(related.url) != "excel":
+            raise ValueError("a data file is one table, so remove `table`")
+        if related.url and related.query and related.query_file:
+            raise ValueError("give either `query` or `query_file`")
         if not related.pairs:
             raise ValueError("`join` names no column")
         if related.include and related.exclude:

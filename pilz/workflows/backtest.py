@@ -79,7 +79,7 @@ def _replayed(
     by_model = []
     for at, start in enumerate(starts):
         run.progress(f"Training as of {timeline.shown(start)}")
-        known = rows.where((times < start) & (times + timeline.delay <= start))
+        known = rows.where(timeline.is_known_at(start, times))
         model = _trained_then(run, planned, sample, known)
         measured = []
         for later in range(at, len(starts)):
@@ -111,7 +111,7 @@ def _starts(timeline: Timeline, rows: Rows, periods: int, classes: int) -> Seque
     dated = np.isfinite(times)
 
     def has_past(start: float) -> bool:
-        known = rows.label[(times < start) & (times + timeline.delay <= start)]
+        known = rows.label[timeline.is_known_at(start, times)]
         counts = np.bincount(known, minlength=classes)
         return bool(counts.min() and np.sort(counts)[-2] >= _FEWEST_ROWS)
 

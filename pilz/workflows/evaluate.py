@@ -50,7 +50,7 @@ def evaluate(
 ) -> Evaluation:
     """Measure the model on rows that it never saw: the holdout, or a table or file `on`."""
     with started(job, options, on=on, where=where) as run:
-        return evaluated(run, run.model_to_judge(), by)
+        return evaluated(run, run.model(), by)
 
 
 def evaluated(

@@ -54,7 +54,7 @@ def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> E
     if (model := getattr(job, "stored", None)) and not options.keys() & {"data", "source"}:
         return _without_rows(model)
     with started(job, options) as run:
-        return explained(run, run.model_to_judge(), rules)
+        return explained(run, run.model(), rules)
 
 
 def _without_rows(model: StoredModel) -> Explanation:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Unpack
 
-from pilz.darkwing.out_of_sample import labelled_table, with_sketch
+from pilz.darkwing.out_of_sample import labelled_table
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import JobError
 from pilz.evaluation.comparison import Comparison
@@ -98,10 +98,7 @@ def compare(
 ) -> Comparison:
     """Two of the job's kept models, by their ids, on labelled rows that neither saw."""
     with started(job, options, on=on, where=where) as run:
-        one, other = (
-            with_sketch(run.history.load(each), run.job.source, run.connect)
-            for each in (first, second)
-        )
+        one, other = map(run.history.load, (first, second))
         source = run.job.evaluation_source
         section = "evaluate.source" if run.job.evaluate.source else "source"
         run.progress("Scoring labelled rows")

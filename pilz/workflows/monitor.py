@@ -12,13 +12,7 @@ from pilz.darkwing.aggregates.batches import count_batch, has_key_in, probabilit
 from pilz.darkwing.aggregates.checks import count_rows
 from pilz.darkwing.aggregates.feature_histograms import feature_bins, log_odds_bins
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.out_of_sample import (
-    UnknownRowsError,
-    labelled_table,
-    sampled,
-    weighted_classes,
-    with_sketch,
-)
+from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sampled, weighted_classes
 from pilz.darkwing.related.tables import uses_as_of, with_related
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
 from pilz.darkwing.sources.labels import has_labels
@@ -44,7 +38,8 @@ from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 
-_MANY_TREES = 20
+_MANY_LEAVES = 100
+"""With fewer, the folds' scores are not like the model's own."""
 
 
 def monitor(
@@ -57,12 +52,10 @@ def monitor(
             with store_of(run, writable=False) as store:
                 batches = {e.as_of: e for e in store.runs() if e.status == "succeeded" and e.bins}
             if entry := batches.get(source.as_of):
-                model = with_sketch(
-                    run.given_model or run.history.load(entry.model_id), run.job.source, run.connect
-                )
+                model = run.given_model or run.history.load(entry.model_id)
                 with store_of(run, writable=False) as store:
                     return _past_batch(run, store, entry, model)
-        model = run.model_to_judge()
+        model = run.model()
         with run.connect(source) as engine:
             relation = engine.relation(source, run.job.scoring_section, model.columns)
             relation = with_related(engine, relation, model.related_inputs, run.job, source)
@@ -140,7 +133,7 @@ def _is_alarming(
     """
     profile, timeline = model.training.profile, model.training.split.timeline
     if not profile.log_odds:  # then other predictors' scores stood in for the model's
-        return model.target.is_binary and model.training.trees > _MANY_TREES
+        return False
     if not profile.timeless:
         return True
     time = timeline.time.name if timeline else None
@@ -173,7 +166,7 @@ def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Mon
     if not sum(now[0]):
         raise DataError(f"{store.name} no longer holds the batch {entry.as_of}.")
     # One day's scores follow its calendar, and other predictors made the out-of-fold ones.
-    is_like = is_own or (training.trees > _MANY_TREES and not training.split.forward)
+    is_like = is_own or (training.leaves > _MANY_LEAVES and not training.split.forward)
     comparable = bool(profile.log_odds) and not profile.timeless and is_like
     shifted = _score_shifts(run, model, then, now, alerting=comparable)
     counts = _arrived_labels(run, store, model, scores) if _is_settled(model, entry.as_of) else None

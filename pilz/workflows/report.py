@@ -37,7 +37,7 @@ def report(
         if not path:
             raise JobError("Pass out=, the path of the report.")
         guard_written(run.job, {"--out": path})
-        model = run.model_to_judge()
+        model = run.model()
         evaluation, explanation = evaluated(run, model, by, to_share=True), explained(run, model)
         write_text(path, report_html(model, evaluation, explanation))
         return Report(model.id, path)

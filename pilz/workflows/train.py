@@ -4,7 +4,6 @@ import warnings
 from contextlib import nullcontext, suppress
 from typing import Unpack
 
-from pilz.darkwing.out_of_sample import with_sketch
 from pilz.errors import JobError, PilzWarning
 from pilz.inspection.grouped_rows import ungrouped
 from pilz.learn.sampler import FixedSample, Sampler
@@ -41,7 +40,7 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         refuse_foreign(path)
         with nullcontext() if if_better else suppress(JobError):  # training replaces a damaged one
             current = run.history.load()
-    champion = with_sketch(current, run.job.source, run.connect) if current and if_better else None
+    champion = current if if_better else None
     job, to_score = run.job, scoring_rows(run)
     with run.connect(job.source) as engine:
         run.progress("Counting labels")

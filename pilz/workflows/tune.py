@@ -31,7 +31,7 @@ def tune(
     Thresholds follow, since they come from the same rows. The result has a new id.
     """
     with started(job, options, on=on, where=where) as run:
-        model = run.model_to_judge()
+        model = run.model()
         if base_rate is None:
             tuned = _refitted(run, model)
         elif on or where:

@@ -48,22 +48,20 @@ def test_the_history_is_listed_rolled_back_and_added_to(ids):
     assert [each.model_id for each in listed.models] == [ids[name] for name in MODELS[:3]]
     assert listed.current == ids["tuned_on_rows"] == listed.models[2].tuned_from
     pilz.models("binary.yaml", use=ids["binary"])
-    comparison = pilz.train("binary.yaml", if_better=True, train={"n_trees": 1}).comparison
-    assert (comparison.current_id, comparison.replaced) == (ids["binary"], False)
+    with pytest.raises(pilz.DataError, match="train it again"):
+        pilz.train("binary.yaml", if_better=True, train={"n_trees": 1})
     pilz.train("binary.yaml", train={"n_trees": 2})
     assert len(pilz.models("binary.yaml").models) == 4
     assert {file: file.read_bytes() for file in kept} == kept
 
 
-@pytest.mark.parametrize(("job", "rows"), [("binary.yaml", 2500), ("classes.yaml", 504)])
-def test_a_model_is_measured_on_rows_that_it_never_saw(job, rows):
-    kept = pilz.load(job.replace(".yaml", ".model.json")).summary
-    again, fresh = pilz.evaluate(job), pilz.evaluate(job, on="recent.parquet")
-    assert (again.classes[0].metrics.rows, fresh.classes[0].metrics.rows) == (rows, 800)
-    assert again.log_loss == pytest.approx(kept.log_loss, abs=1e-4)
-    assert pilz.explain(job).rules and pilz.report(job).path.exists()
-    assert pilz.monitor(job, score={"source": {"url": "recent.parquet"}}).labelled_rows == 800
-    assert pilz.tune(job, on="recent.parquet").id != kept.model_id
+@pytest.mark.parametrize("job", ["binary.yaml", "classes.yaml"])
+def test_a_model_is_explained_and_monitored_but_must_be_retrained_to_be_measured(job):
+    assert pilz.load(job.replace(".yaml", ".model.json")).summary.log_loss > 0
+    assert pilz.explain(job).rules
+    assert pilz.monitor(job, score={"source": {"url": "recent.parquet"}}).rows == 800
+    with pytest.raises(pilz.DataError, match=r"from Pilz 0\.1.*train it again"):
+        pilz.evaluate(job)
 
 
 def continued(mode, source, output, read):
@@ -106,10 +104,9 @@ def test_scores_in_postgres_are_continued(on_postgres, mode):
     assert continued(mode, source, output, lambda: server.query(f"TABLE stored.{mode}")) >= 50
 
 
-def test_a_model_still_counts_the_spaces_around_a_files_text():
+def test_spaces_around_a_files_text_change_no_score():
     model = pilz.load("binary.model.json")
     spaced = pl.read_parquet("new.parquet").with_columns(pl.col(pl.String) + " ")
     spaced.write_csv("spaced.csv")
     pilz.score("spaced.csv", model=model, score={"output": {"path": "out.csv"}})
-    assert_same_scores(pl.read_csv("out.csv"), model.predict(spaced))
-    assert not model.predict(spaced).equals(model.predict(pl.read_parquet("new.parquet")))
+    assert_same_scores(pl.read_csv("out.csv"), pl.read_parquet("binary.expected.parquet"))

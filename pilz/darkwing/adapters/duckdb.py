@@ -21,9 +21,9 @@ from pilz.darkwing.aggregates.checks import count_rows
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
 from pilz.darkwing.local_files import scratch_folder
 from pilz.darkwing.relation import Field, Relation, filtered, user_sql_of
-from pilz.darkwing.sources.csv.layout import encoding_remedy
 from pilz.darkwing.sources.files import file_relation, written_parquet
 from pilz.darkwing.sources.frames import scannable
+from pilz.darkwing.sources.text_files import encoding_remedy
 from pilz.errors import DataError, JobError, PilzError, RunError
 from pilz.model.columns import Column, Kind
 from pilz.settings.base import is_path
@@ -162,6 +162,15 @@ class Adapter(Engine):
             )
         if "Invalid unicode" in message or "encoded" in message:
             return DataError(f"{message}\n{encoding_remedy('source')}")
+        if ragged := re.search(
+            r"(?s)Line: (\d+).*Columns: (\d+) Found: (\d+).*file = (?:[^\n]*/)?([^\n]*)", str(error)
+        ):
+            line, width, found, file = ragged.groups()
+            return DataError(
+                f"Line {line} of {file.removesuffix('.copy')} has {found} cells, and the header "
+                f"has {width}. Correct it or, if it ends the file and is no data, set "
+                "source.csv.footer."
+            )
         if "state machine" in message:
             return DataError("The CSV file mixes kinds of line end, or has a stray quote.")
         if isinstance(error, _BAD_JOB):

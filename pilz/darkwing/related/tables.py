@@ -1,5 +1,6 @@
 """Open a job's related tables, check that they fit the source, and add a model's features."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -15,6 +16,7 @@ from pilz.codegen.user_sql import UserSql
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field, Relation, readable, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
+from pilz.darkwing.sources.stated_time import with_stated_column
 from pilz.errors import DataError, JobError, did_you_mean, listing
 from pilz.model.columns import Column, Kind
 from pilz.model.related import RelatedTable, RelatedTables
@@ -23,6 +25,8 @@ from pilz.settings.job import Job
 from pilz.settings.related import Related
 from pilz.settings.source import Source
 
+TIME = "pilz_time"
+"""The column that holds a `time` which the job gives as SQL."""
 _ENOUGH_TO_TELL, _LEAST_OF_USUAL = 30, 0.05
 
 
@@ -47,7 +51,7 @@ def section_of(related: Related) -> str:
 def source_of(related: Related, beside: Source) -> Source:
     """Where its rows are, for an engine that reads `beside`."""
     is_own_file = bool(related.url) or related.frame is not None
-    if beside.is_file and not is_own_file:
+    if beside.is_file and not (is_own_file or (beside.storage == "excel" and related.table)):
         raise JobError(
             f"{section_of(related)} is in a database, but these rows are not. Put them in that "
             "database, or give the related table a `url` that names a data file."
@@ -63,11 +67,15 @@ def source_of(related: Related, beside: Source) -> Source:
 def related_rows(
     engine: Engine, related: Related, beside: Source, trained: Sequence[Column] = ()
 ) -> Relation:
-    """Its rows and columns."""
+    """Return its rows, with one more column if its `time` is SQL."""
     source, section = source_of(related, beside), section_of(related)
     if related.frame is not None:
-        return engine.frame_relation(related.frame, source, section, trained)
-    return engine.relation(source, section, trained)
+        rows = engine.frame_relation(related.frame, source, section, trained)
+    else:
+        rows = engine.relation(source, section, trained)
+    if related.time and not re.fullmatch(r"[\w ]+", related.time):
+        return with_stated_column(engine, rows, source, related.time, f"{section}.time", TIME)[0]
+    return rows
 
 
 def open_table(
@@ -130,7 +138,8 @@ def settings_for(job: Job, table: RelatedTable) -> Related:
             f"The model reads the related table {table.name!r}, but features.related has none of "
             "that name. Add it, or train again."
         )
-    _refuse_changed(f"{section_of(related)}.time", related.time, table.time)
+    if not (related.time and table.time and table.time.name == TIME):
+        _refuse_changed(f"{section_of(related)}.time", related.time, table.time)
     return related
 
 

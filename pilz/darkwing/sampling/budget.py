@@ -59,7 +59,7 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
 
 def _stratum_sizes(table: LabelledTable) -> Floats:
     split = table.split
-    if split.time or split.group:  # not in proportion, so count them
+    if split.group:  # not in proportion, so count them
         return np.asarray(count_cells(table, [Region()])[0, 0].sum(axis=-1))
     shares = [1 - split.validation - split.holdout, split.validation, split.holdout]
     return np.outer([label.rows for label in table.classes.labels], shares)

@@ -206,9 +206,7 @@ class Pool:
 
     def _refuse_change(self, weight: Floats) -> None:
         """Not every engine shows all scans the same rows. A trickle of new ones does no harm."""
-        split, labels = self._table.split, self._table.classes.labels
-        if split.time and split.group:  # some rows have no role, so the counts cannot agree
-            return
+        labels = self._table.classes.labels
         counted = np.array([label.rows for label in labels])
         found, variance = (
             np.bincount(self.rows.label, amount, len(labels))

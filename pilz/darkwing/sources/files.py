@@ -14,9 +14,9 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field, Relation, database_rows, filtered
 from pilz.darkwing.s3 import bucket_files
 from pilz.darkwing.sources.csv.reader import read_csv
-from pilz.darkwing.sources.csv.table import TextTable
 from pilz.darkwing.sources.lake import DELTA_LOG, delta_rows, iceberg_rows
 from pilz.darkwing.sources.parquet import parquet_table, read_parquet
+from pilz.darkwing.sources.untyped import typed_files
 from pilz.darkwing.sources.workspace import Workspace
 from pilz.errors import JobError
 from pilz.model.columns import Column
@@ -138,9 +138,7 @@ def _whole(
             f"No file matches {pattern}. Check {section}.url; it is relative to the job."
         )
     if source.storage in WITHOUT_TYPES:
-        select, fields = TextTable(engine, workspace, source, section).read(
-            location, files, trained
-        )
+        select, fields = typed_files(engine, workspace, source, section, location, files, trained)
         return select.subquery("pilz_file", copy=False), fields, [engine.dialect.position()]
     rows, fields = parquet_table(engine, location, files)
     row_id = [name("file_index"), name("file_row_number")]

@@ -7,7 +7,6 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, case, name, named, whole
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.values import literal, read
 from pilz.darkwing.engine import DRAWS, Engine
 from pilz.model.columns import Column
 from pilz.model.training.split import Role, SplitSpec
@@ -22,9 +21,7 @@ class SplitAssignment:
     def __init__(self, split: SplitSpec, engine: Engine, pipeline: Pipeline) -> None:
         self._split, self._engine, self._pipeline = split, engine, pipeline
         self.role, self.split_hash, self.draw = map(pipeline.alias, ("role", "split_hash", "draw"))
-        self._identity, self._group, self._late = map(
-            pipeline.alias, ("identity", "grouped", "late")
-        )
+        self._identity, self._group = map(pipeline.alias, ("identity", "grouped"))
 
     def inputs(self, row_ids: Sequence[str]) -> list[Sql]:
         """What `add_to_pipeline` needs of the source."""
@@ -35,9 +32,6 @@ class SplitAssignment:
             inputs[self._group] = _unless_null(self._engine, dialect.exact_text(name(split.group)))
         elif split.together:
             inputs[self._group] = together_digest(self._engine, split.together)
-        if split.time and split.cutoff is not None:
-            cutoff = literal(split.cutoff, split.time.kind, dialect)
-            inputs[self._late] = nodes.one_if(nodes.at_least(read(split.time, dialect), cutoff))
         return [named(value, alias) for alias, value in inputs.items()]
 
     def add_to_pipeline(self, label: str) -> None:
@@ -61,16 +55,7 @@ class SplitAssignment:
         self._pipeline.extend("roles", [named(self._role(), self.role)])
 
     def _role(self) -> Sql:
-        """NULL for a late row whose group began earlier: neither side may have it."""
-        split = self._split
-        whens = []
-        if split.time:
-            late: Sql = whole(Role.HOLDOUT)
-            if split.group:
-                earliest = nodes.window(exp.Min(this=name(self._late)), [name(self.split_hash)])
-                late = case([(nodes.equal(earliest, whole(1)), late)])
-            whens.append((nodes.equal(name(self._late), whole(1)), late))
-        reached = 0.0
+        split, whens, reached = self._split, [], 0.0
         for role, share in ((Role.HOLDOUT, split.holdout), (Role.VALIDATION, split.validation)):
             if share:
                 reached += share

@@ -22,7 +22,7 @@ SPARE = 0.1
 """The share of a large table that validates, and the share held out unless the job says."""
 _CROSS_FIT_BELOW = 20_000
 """Rows of the rarest class."""
-_FEW_TREES, _ENOUGH_TO_SPARE = 3, 200
+_ENOUGH_TO_SPARE = 200
 _CONTENT_IDENTITY_UP_TO = 1_000_000
 """Rows. Numbering identical rows sorts the table, so a larger one uses its row ids."""
 

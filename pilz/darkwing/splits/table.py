@@ -133,7 +133,7 @@ class Query:
 
     def labelled(self) -> Sql:
         """True for the rows that have a label and a role."""
-        return nodes.all_of([nodes.not_null(name(self.label)), nodes.not_null(name(self.role))])
+        return nodes.not_null(name(self.label))
 
     def inside(self, regions: Sequence[Region]) -> list[Sql]:
         """A condition for each region, after a step for the features that they derive."""

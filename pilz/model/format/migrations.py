@@ -47,7 +47,6 @@ def _from_1(content: Content) -> Content:
     if dates & set(profile.get("columns", ())):  # it profiled scores as if every date were missing
         training = training | {"profile": profile | {"log_odds": []}}
     content = content | {"training": _without(training, "roles") | {"split": training.get("roles")}}
-    # Its files were read with their stray spaces, which its levels and its outputs' keys hold.
     content["columns"] = [
         column | {"written": column.get("written", {}) | {"verbatim": True}}
         for column in content.get("columns", ())
@@ -65,7 +64,27 @@ def _from_2(content: Content) -> Content:
         {"subject": column, "value": "left out", "evidence": reason}
         for column, reason in training.get("left_out", {}).items()
     ]
-    return content | {"training": _without(training, "left_out") | {"choices": choices}}
+    training = _without(training, "left_out") | {"choices": choices, "split": _by_hash(training)}
+    return content | {
+        "training": training,
+        "columns": [*map(_with_century, content.get("columns", ()))],
+    }
+
+
+def _by_hash(training: Content) -> Content:
+    """Format 1 could hold out the latest rows. No engine's hash is 0, so none assigns them anew."""
+    split: Content = training.get("split") or {}
+    if split.get("time"):
+        rows = sum(sum(training["held_out"][0][side]) for side in ("target", "other"))
+        split = split | {"hash_check": 0, "holdout": min(rows / sum(training["class_rows"]), 0.9)}
+    return _without(split, "checksum", "where", "time", "cutoff")
+
+
+def _with_century(column: Content) -> Content:
+    """Format 1, which format 2 marked as `verbatim`, read two-digit years as the nearest ones."""
+    if not (written := column.get("written", {})).get("verbatim"):
+        return column
+    return column | {"written": _without(written, "verbatim") | {"century": "nearest"}}
 
 
 _MIGRATIONS: dict[int, Callable[[Content], Content]] = {1: _from_1, 2: _from_2}

@@ -31,12 +31,8 @@ class SplitSpec(Frozen):
     identity: Literal["key", "row_id", "content"]
     """What makes a row itself, whatever order the engine reads it in."""
     identity_columns: tuple[Column, ...] = ()
-    checksum: int | None = None
-    """From format 1, which has no sketch: a digest of the labelled rows."""
-    where: str | None = None
-    """From format 1: a digest of the source's `where`."""
     holdout: float = Field(ge=0, lt=1)
-    """The share held out by hash. 0 if cross-fitted whole, or held out by time."""
+    """The share held out by hash. It is 0 if the table is cross-fitted whole."""
     validation: float = Field(ge=0, lt=1)
     folds: int = Field(ge=0)
     """0 unless cross-fitted."""
@@ -47,19 +43,16 @@ class SplitSpec(Frozen):
     common: tuple[int, ...] = ()
     """Digests of values of `together` that so many rows hold that they must be on every side."""
     timeline: Timeline | None = None
-    time: Column | None = None
-    cutoff: float | None = None
-    """From format 1: rows from this value of `time` on are held out."""
 
     @property
     def has_holdout(self) -> bool:
         """Whether some rows only report."""
-        return self.holdout > 0 or self.time is not None
+        return self.holdout > 0
 
     @property
     def columns(self) -> tuple[Column, ...]:
         """What the assignment reads, besides `group`."""
-        return (*self.identity_columns, *self.together, *([self.time] if self.time else []))
+        return (*self.identity_columns, *self.together)
 
     @property
     def forward(self) -> Timeline | None:

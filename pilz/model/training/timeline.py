@@ -94,10 +94,12 @@ class Timeline(Frozen):
 
     def trains(self, number: int, times: Floats, split_hash: Ints) -> Mask:
         """The rows whose labels were final when this fold's period began."""
-        start = self.starts[number - 1]
-        return (
-            (times < start) & (times + self.delay <= start) & ~self._is_withheld(number, split_hash)
-        )
+        is_known = self.is_known_at(self.starts[number - 1], times)
+        return is_known & ~self._is_withheld(number, split_hash)
+
+    def is_known_at(self, moment: float, times: Floats) -> Mask:
+        """Mark the rows that lie before this moment, and whose labels were final by then."""
+        return (times < moment) & (times + self.delay <= moment)
 
     def is_new_entity(self, times: Floats, split_hash: Ints) -> Mask:
         """Whether each row's entity is new to the fold that tests on it, judged by these rows."""

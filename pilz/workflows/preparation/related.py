@@ -7,11 +7,12 @@ from pilz.codegen.related.joined import JoinedTable
 from pilz.darkwing.related.anchors import sampled_anchors
 from pilz.darkwing.related.label_columns import label_columns
 from pilz.darkwing.related.survey import survey, survey_joined
-from pilz.darkwing.related.tables import OpenTable, joined_relation, open_table, section_of
+from pilz.darkwing.related.tables import TIME, OpenTable, joined_relation, open_table, section_of
 from pilz.darkwing.relation import Field, readable
 from pilz.darkwing.sampling.budget import plan_budget
 from pilz.darkwing.sampling.pool import Pool, sample_of
 from pilz.darkwing.sources.stated_time import with_stated_time
+from pilz.darkwing.sources.weights import columns_in
 from pilz.errors import DataError, JobError
 from pilz.inspection.event_leaks import EventLeaks, Probes, probes_of
 from pilz.inspection.evidence import LOOKED_AT, is_id_name
@@ -186,17 +187,19 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
                 evidence = f"it lies after the cutoff in {share:.0%} of the rows, as if overwritten"
                 joined = joined.without_column(date.name, evidence)
         return joined
-    time = readable(opened.field(related.time, "time"))
+    is_sql = not opened.relation.find(related.time) and opened.relation.find(TIME)
+    time = readable(opened.field(TIME if is_sql else related.time, "time"))
+    parts = columns_in(related.time, source.engine, opened.relation) if is_sql else ()
     if not time.column().kind.is_time:
         raise JobError(
             f"{section_of(related)}.time names {time.name!r}, which holds {time.type}. It must "
-            "hold dates or timestamps."
+            "hold dates or timestamps. It may also be SQL, such as to_timestamp(seen)."
         )
     # An event's other dates, such as when it was shipped, may have been filled in later.
     columns = [
         c
         for field in fields
-        if not field.column().kind.is_time
+        if not (field.column().kind.is_time or field.name in parts)
         for c in _readings(field, is_kept(job, related.title, field.name))
     ]
     facts = survey(source.engine, opened, time.column(), columns, anchors)

@@ -12,7 +12,6 @@ from pilz.codegen.pipeline import Select
 from pilz.cores import claim_thread_pool
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Engine, OutputUse, Traffic
-from pilz.darkwing.out_of_sample import with_sketch
 from pilz.errors import JobError
 from pilz.model.format.history import History
 from pilz.model.model import StoredModel
@@ -64,10 +63,6 @@ class Run:
     def is_training_source(self, source: Source) -> bool:
         """Whether these are the very rows that the job trains on. A frame could be any rows."""
         return source == self.job.source and source.storage != "frame"
-
-    def model_to_judge(self) -> StoredModel:
-        """The model, able to recognise its training rows."""
-        return with_sketch(self.model(), self.job.source, self.connect)
 
 
 @contextmanager
