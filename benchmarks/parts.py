@@ -34,10 +34,8 @@ def _without(*stages: schedule.Stage) -> AbstractContextManager[Any]:
 # Each part has a way to switch it off, and the groups of tables in which it runs at all.
 PARTS = {
     "post-stratifying": (_without(schedule.post_stratify), ("large",)),
-    "correct_codes": (_without(schedule.correct_codes), GROUPS),
-    "growing samples": (patch.object(Booster, "_note_gain", lambda *_: None), GROUPS),
-    "lasts": (patch.object(schedule, "_lasts", lambda *_: True), _TIMED),
-    "smoothing": (patch.object(levels, "_without_accidents", lambda t, *_: t), _TIMED),
+    "smoothing": (patch.object(levels, "_smooth_outlier_periods", lambda t, *_: t), _TIMED),
+    "growing samples": (patch.object(Booster, "_adapt_sample_size", lambda *_: None), GROUPS),
     "drift": (_without(schedule.drift), _TIMED),
     "first tree": (_without(schedule.first_tree), GROUPS),
     "crosses": (patch.object(crosses, "find", lambda *_: []), GROUPS),

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from pilz.darkwing.sources.frames import as_polars, columns_of, is_pandas
-from pilz.darkwing.sources.labels import class_names
+from pilz.darkwing.targets.column import class_names
 from pilz.model.base import free_name
 from pilz.settings.train import Train
 from pilz.workflows.model import Model

@@ -2,6 +2,7 @@
 
 import ast
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 MODULES = {
@@ -30,3 +31,17 @@ def test_no_two_classes_share_a_name():
 def test_no_folder_is_crowded():
     sizes = Counter(file.parent for file in MODULES if file.name != "__init__.py")
     assert max(sizes.values()) <= 13
+
+
+def test_imports_form_no_circle():
+    def imported(tree):
+        found = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+        return {node.module for node in found}
+
+    root = Path(__file__).parents[1]
+    graph = {
+        ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): tree
+        for file, tree in MODULES.items()
+    }
+    order = TopologicalSorter({module: imported(tree) - {module} for module, tree in graph.items()})
+    assert set(order.static_order()) >= set(graph)

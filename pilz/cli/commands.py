@@ -1,7 +1,9 @@
 """The commands and their options. Each calls one function of `pilz`."""
 
+import inspect
 import json
 import warnings
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -52,31 +54,37 @@ def _pilz(
     """Learn rare events from a table without moving it, and score in plain SQL."""
 
 
-def _run(
-    command: str,
-    job: object,
-    as_json: bool,
-    overrides: list[str] | None,
-    log: Path | None,
-    **options: Any,
-) -> Any:
-    with failing_as_json(as_json), progress_bar() as progress, warnings.catch_warnings():
-        warnings.simplefilter("ignore", pilz.PilzWarning)  # each is printed with the result
-        result = getattr(pilz, command)(
-            job, overrides=overrides or [], log_sql=log, progress=progress, **options
-        )
-    if as_json:
-        print_json(result)
-    elif command == "export":
-        print(f"Wrote {options['out']}\n" if options["out"] else result.sql, end="")
-    elif command == "features" and result.sql:
-        print(result.sql)
-    else:
-        print_lines(import_module("pilz.cli.texts").TEXTS[command](result))
-    return result
+def _command(declared: Callable[..., None]) -> None:
+    """Register a command, which passes its own arguments on to the `pilz` function of its name."""
+    name, signature = declared.__name__, inspect.signature(declared)
+
+    def run(
+        *, as_json: Json = False, overrides: Set = None, log: Log = None, **arguments: Any
+    ) -> None:
+        given = {key: value for key, value in arguments.items() if value is not None}
+        with failing_as_json(as_json), progress_bar() as progress, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pilz.PilzWarning)  # each is printed with the result
+            result = getattr(pilz, name)(
+                **given, overrides=overrides or [], log_sql=log, progress=progress
+            )
+        if as_json:
+            print_json(result)
+        elif name == "export":
+            print(f"Wrote {given['out']}\n" if "out" in given else result.sql, end="")
+        elif name == "features" and result.sql:
+            print(result.sql)
+        else:
+            print_lines(import_module("pilz.cli.texts").TEXTS[name](result))
+        if name == "monitor" and result.alerts:
+            raise typer.Exit(ALERT)
+
+    *common, _ = inspect.signature(run).parameters.values()
+    every = signature.replace(parameters=[*signature.parameters.values(), *common])
+    run.__signature__ = every  # type: ignore[attr-defined]
+    app.command(name, help=inspect.getdoc(declared))(run)
 
 
-@app.command()
+@_command
 def init(
     url: Annotated[
         str, Argument(metavar="URL", help="A DuckDB file, data files, or a server's URL.")
@@ -91,53 +99,30 @@ def init(
         Option(metavar="TABLE|FILE", help="Events, or more columns, to learn from."),
     ] = None,
     out: Out = None,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Look at a source and write a job file for it."""
-    _run(
-        "init",
-        url,
-        as_json,
-        overrides,
-        log,
-        target=target,
-        table=table,
-        key=key,
-        related=related or [],
-        out=out,
-    )
 
 
-@app.command()
+@_command
 def train(
     job: JobFile,
     if_better: Annotated[
         bool, Option("--if-better", help="Keep the current model unless the new one wins.")
     ] = False,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Learn a model and write it."""
-    _run("train", job, as_json, overrides, log, if_better=if_better)
 
 
-@app.command()
+@_command
 def score(
     job: JobFile,
     as_of: AsOf = None,
     force: Annotated[bool, Option("--force", help="Publish scores that fail the audit.")] = False,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Score in the engine, audit the batch, and write the output."""
-    _run("score", job, as_json, overrides, log, as_of=as_of, force=force)
 
 
-@app.command()
+@_command
 def export(
     job: JobFile,
     dialect: Annotated[str | None, Option(metavar="NAME", help="Left out, the source's.")] = None,
@@ -153,143 +138,87 @@ def export(
     exact_names: Annotated[
         bool, Option("--exact-names", help="For Snowflake columns that were created in quotes.")
     ] = False,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Print SQL that scores without Python.
 
     Dialects: duckdb, postgres, spark, sqlite, mysql, clickhouse, snowflake, bigquery,
     redshift, databricks, trino, tsql.
     """
-    form = {
-        "format": format,
-        "view": view,
-        "ignore_limits": ignore_limits,
-        "exact_names": exact_names,
-    }
-    _run("export", job, as_json, overrides, log, dialect=dialect, table=table, out=out, **form)
 
 
-@app.command()
-def evaluate(
-    job: JobFile,
-    on: On = None,
-    where: Where = None,
-    by: By = None,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
-) -> None:
+@_command
+def evaluate(job: JobFile, on: On = None, where: Where = None, by: By = None) -> None:
     """Measure the model and its decision on rows it never saw."""
-    _run("evaluate", job, as_json, overrides, log, on=on, where=where, by=by)
 
 
-@app.command()
+@_command
 def backtest(
     job: JobFile,
     periods: Annotated[int, Option(metavar="N", help="How many past moments to train at.")] = 6,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Replay the job: train at past moments, and measure what came next."""
-    _run("backtest", job, as_json, overrides, log, periods=periods)
 
 
-@app.command()
+@_command
 def tune(
     job: JobFile,
     on: On = None,
     where: Where = None,
     base_rate: Annotated[float | None, Option(metavar="RATE", help="Shift to this rate.")] = None,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Refit calibration and the threshold, without retraining."""
-    _run("tune", job, as_json, overrides, log, on=on, where=where, base_rate=base_rate)
 
 
-@app.command()
+@_command
 def explain(
     job: JobFile,
     rules: Annotated[int, Option(min=0, max=100, metavar="N", help="Most rules to show.")] = 10,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Show importances and the strongest rules."""
-    _run("explain", job, as_json, overrides, log, rules=rules)
 
 
-@app.command()
+@_command
 def features(
     job: JobFile,
     sql: Annotated[bool, Option("--sql", help="Print the SELECT that computes them.")] = False,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """List the features that the model uses."""
-    _run("features", job, as_json, overrides, log, sql=sql)
 
 
-@app.command()
+@_command
 def report(
-    job: JobFile,
-    out: Out = None,
-    on: On = None,
-    where: Where = None,
-    by: By = None,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
+    job: JobFile, out: Out = None, on: On = None, where: Where = None, by: By = None
 ) -> None:
     """Write one HTML file that works offline."""
-    _run("report", job, as_json, overrides, log, out=out, on=on, where=where, by=by)
 
 
-@app.command()
-def monitor(
-    job: JobFile, as_of: AsOf = None, as_json: Json = False, overrides: Set = None, log: Log = None
-) -> None:
+@_command
+def monitor(job: JobFile, as_of: AsOf = None) -> None:
     """Check for drift and, with labels, for lost accuracy."""
-    if _run("monitor", job, as_json, overrides, log, as_of=as_of).alerts:
-        raise typer.Exit(ALERT)
 
 
-@app.command()
-def runs(job: JobFile, as_json: Json = False, overrides: Set = None, log: Log = None) -> None:
+@_command
+def runs(job: JobFile) -> None:
     """Show the history of scoring runs."""
-    _run("runs", job, as_json, overrides, log)
 
 
-@app.command()
+@_command
 def models(
     job: JobFile,
     use: Annotated[str | None, Option(metavar="ID", help="Make this model current.")] = None,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """List the job's models, or roll back to one."""
-    _run("models", job, as_json, overrides, log, use=use)
 
 
-@app.command()
+@_command
 def compare(
     job: JobFile,
     first: Annotated[str, Argument(metavar="ID", help="A model that `pilz models` lists.")],
     second: Annotated[str, Argument(metavar="ID", help="Another one.")],
     on: On = None,
     where: Where = None,
-    as_json: Json = False,
-    overrides: Set = None,
-    log: Log = None,
 ) -> None:
     """Measure two kept models side by side, on rows that neither saw."""
-    _run("compare", job, as_json, overrides, log, first=first, second=second, on=on, where=where)
 
 
 @app.command()

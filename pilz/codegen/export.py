@@ -101,7 +101,7 @@ def _header(scoring: Scoring, dialect: Dialect) -> str:
         f"Trained on {training.role_rows[Role.FIT]:,} rows: {training.trees:,} trees, "
         f"{training.leaves:,} leaves, {len(model.inputs):,} columns.",
     ]
-    if target.is_binary:
+    if target.has_one_score:
         lines += [
             f"probability: the chance that {column} is {_inert(target.classes[1])}. "
             f"The base rate is {target.base_rates[1]:.4%}.",

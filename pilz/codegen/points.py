@@ -13,8 +13,9 @@ from pilz.codegen.nodes import Sql, apply, case, divided, name, named, whole
 from pilz.codegen.pipeline import Pipeline
 from pilz.model.conditions import Predicate
 from pilz.model.contributions import Columns, baseline, by_columns, parts_a_point
+from pilz.model.ensemble import Ensemble
 from pilz.model.predictor import MOST_LOG_ODDS, Predictor
-from pilz.model.trees import Effect, Ensemble, Split, Term
+from pilz.model.trees import Effect, Split, Term
 
 _TREES_A_COLUMN = 20
 _TERMS_A_SUM = 60

@@ -104,12 +104,12 @@ def _add_scores(
     raw: Mapping[str, str],
 ) -> dict[str, Sql]:
     model, dialect = scoring.model, scope.dialect
-    tags = [""] if model.target.is_binary else [f"_{c[:12]}" for c in model.target.classes]
+    tags = [model.target.suffix(label, "_")[:13] for label in model.target.modelled]
     apart = bool(scoring.reasons or scoring.contributions)
     summed = add_log_odds(
         pipeline, scope, model.predictor, carried, tags=tags, apart=apart, readable=scoring.readable
     )
-    if model.target.is_binary:
+    if model.target.has_one_score:
         probability = pipeline.alias("probability")
         pipeline.extend("probability", [named(probabilities(summed)[0], probability)])
         scores = {"probability": name(probability), "score": _balanced(model, summed[0], dialect)}

@@ -2,14 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
+import polars as pl
 from sqlglot import exp
 
 from pilz.codegen.nodes import Sql, name
 
-if TYPE_CHECKING:
-    from pilz.darkwing.engine import Engine
+
+class Sender(Protocol):
+    """What these statements need of an engine."""
+
+    def run(self, statement: Sql | str, *, scans: bool = False) -> pl.DataFrame: ...
+
+    def tidy(self, statement: str) -> None: ...
+
+    def sql(self, node: Sql) -> str: ...
+
+    def quoted(self, value: str) -> str: ...
 
 
 class Ddl:
@@ -18,7 +28,7 @@ class Ddl:
     temporary_options = ""
     """For a temporary table that the engine drops by itself."""
 
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: Sender) -> None:
         self.engine, self.run, self.sql = engine, engine.run, engine.sql
 
     def schema_of(self, table: exp.Table) -> str:
@@ -55,9 +65,10 @@ class Ddl:
             if column not in old:
                 change = f"ADD COLUMN {quoted} {new[column]}"
             elif column not in new:
-                change = f"DROP COLUMN {quoted}" * is_empty
+                change = f"DROP COLUMN {quoted}" if is_empty else ""
             elif new[column] != old[column]:
-                change = f"ALTER COLUMN {quoted} TYPE {new[column]}{' USING NULL' * is_empty}"
+                using = " USING NULL" if is_empty else ""
+                change = f"ALTER COLUMN {quoted} TYPE {new[column]}{using}"
             if change:
                 self.run(f"ALTER TABLE {self.sql(table)} {change}")
 

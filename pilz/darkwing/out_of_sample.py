@@ -11,12 +11,13 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.tables import lacks_cutoff, with_related
 from pilz.darkwing.relation import Relation
 from pilz.darkwing.sampling.pool import sample_of
-from pilz.darkwing.sources.labels import Classes, classes_of, count_labels
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.sources.stated_time import with_stated_time
-from pilz.darkwing.sources.weights import weight_of
 from pilz.darkwing.splits.plan import row_identity
 from pilz.darkwing.splits.table import LabelledTable
+from pilz.darkwing.targets.classes import Classes
+from pilz.darkwing.targets.column import classes_of, count_labels
+from pilz.darkwing.targets.weights import weight_of
 from pilz.errors import DataError, PilzError
 from pilz.inspection.provenance import overlap_with
 from pilz.learn.sampler import Rows
@@ -29,6 +30,10 @@ from pilz.settings.job import Job
 from pilz.settings.source import Source
 
 SAMPLE_ROWS = 500_000
+NO_SKETCH = (
+    "The model is from Pilz 0.1, which did not record the rows that it learned from. It still "
+    "scores, but to measure it or compare with it, train it again."
+)
 
 
 class UnknownRowsError(DataError):
@@ -51,6 +56,7 @@ class OutOfSample:
 
     unsettled: str | None = None
     """If some rows are too recent for their labels to be final: the delay, in words."""
+    has_sketch: bool = True
 
     @property
     def usable(self) -> Mask:
@@ -62,6 +68,8 @@ class OutOfSample:
         """Raise, with the reason, if no row can be judged."""
         if self.usable.any():
             return
+        if not self.has_sketch:
+            raise UnknownRowsError(NO_SKETCH)
         if self.unsettled and self.is_new.any():
             raise UnknownRowsError(
                 "The labels of the rows that the model never saw are not final yet, since labels "
@@ -212,12 +220,9 @@ def _is_settled(timeline: Timeline, times: Floats) -> Mask:
 
 def _by_sketch(model: StoredModel, rows: Rows, has_split: bool, is_training: bool) -> OutOfSample:
     split, sketch = model.training.split, model.training.sketch
-    if sketch is None:
-        raise UnknownRowsError(
-            f"Model {model.id} is from Pilz 0.1, which did not record the rows that it learned "
-            "from. It still scores, but to measure it or compare with it, train it again."
-        )
     nobody, is_new = np.full(len(rows), SEEN_BY_ALL), np.zeros(len(rows), dtype=np.bool_)
+    if sketch is None:
+        return OutOfSample(rows, nobody, is_new, False, has_sketch=False)
     proposed = rows.held_out_by(split) if has_split else nobody
     overlap = overlap_with(sketch, model.predictor, model.inputs, rows, proposed)
     if not (overlap.exists or (is_training and not sketch.complete)):

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from pilz.evaluation.classes.scorecard import Card
 from pilz.evaluation.intervals import Estimate
-from pilz.evaluation.scorecard import Card
 
 
 @dataclass(frozen=True)

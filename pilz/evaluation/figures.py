@@ -6,8 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from pilz.evaluation.counts import Counts, Ranked, saving_at
-from pilz.evaluation.curves import CurvePoint, Lift, ReliabilityBin, curve, lift, reliability
+from pilz.evaluation.classes.counts import Counts, Ranked, saving_at
+from pilz.evaluation.classes.curves import (
+    CurvePoint,
+    Lift,
+    ReliabilityBin,
+    curve,
+    lift,
+    reliability,
+)
+from pilz.evaluation.classes.metrics import Metrics, log_loss_of, metrics_of
+from pilz.evaluation.classes.ranking import Ranking
 from pilz.evaluation.decision.operating_point import (
     WORTH_FLAGGING,
     OperatingPoint,
@@ -16,8 +25,6 @@ from pilz.evaluation.decision.operating_point import (
     outcome_of,
 )
 from pilz.evaluation.decision.thresholds import check_capacity, threshold_for
-from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
-from pilz.evaluation.ranking import Ranking
 from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.model import StoredModel
 from pilz.model.training.timeline import SliceFigures
@@ -66,8 +73,8 @@ class Evaluation:
     """If costs differ by row: the curve of that ranking, whose thresholds are expected savings."""
 
     @property
-    def is_binary(self) -> bool:
-        """Whether the target has two classes."""
+    def has_one_score(self) -> bool:
+        """Whether one number ranks the rows."""
         return len(self.classes) == 1
 
     def as_dict(self) -> dict[str, Any]:
@@ -80,7 +87,7 @@ class Evaluation:
         for shown, segment in zip(everything["segments"], self.segments, strict=True):
             for rate in ("false_positive_rate", "false_negative_rate") if segment.outcome else ():
                 shown["outcome"][rate] = getattr(segment.outcome, rate)
-        if self.is_binary:
+        if self.has_one_score:
             figures = everything.pop("classes")[0]
             return {
                 "positive": figures.pop("name"),
@@ -136,13 +143,13 @@ def evaluation_of(
                 name,
                 metrics_of(histogram),
                 curve(ranking, through),
-                reliability(ranking, timed if target.is_binary else None),
+                reliability(ranking, timed if target.has_one_score else None),
                 lift(ranking),
             )
             for name, (histogram, ranking) in zip(names, ranked, strict=True)
         ],
         operating_point=point,
-        confusion=counts.confusion(len(names)) if counts and not target.is_binary else None,
+        confusion=counts.confusion(len(names)) if counts and not target.has_one_score else None,
         by=measured.by,
         segments=segments,
         by_saving=[
@@ -174,7 +181,7 @@ def training_basis(model: StoredModel) -> str:
     """Which of the training source's rows the model is measured on."""
     split = model.training.split
     if forward := split.forward:
-        of_new = ", of entities that are new to them" * forward.new_only
+        of_new = ", of entities that are new to them" if forward.new_only else ""
         start = forward.shown(forward.days(np.array(forward.starts))[0])
         return f"rows from {start} on, in folds that go forward{of_new}"
     return "held-out rows" if split.has_holdout else f"out-of-fold rows ({split.folds} folds)"

@@ -101,7 +101,7 @@ def headline(point: OperatingPoint) -> str:
 
 def without_decision(evaluation: Evaluation) -> str:
     """The headline for a job that has no decision."""
-    if not evaluation.is_binary:
+    if not evaluation.has_one_score:
         right = sum(line[at] for at, line in enumerate(evaluation.confusion or []))
         share = (
             f", and is right for {percent(right / evaluation.classes[0].metrics.rows)} of rows"
@@ -182,11 +182,11 @@ def segment_table(result: Evaluation) -> list[list[str]]:
         "ROC AUC",
     ]
     decided = ["Flagged", "Precision", "Recall", "False positive rate", "False negative rate"]
-    lines = [head + decided * bool(result.operating_point)]
+    lines = [head + decided if result.operating_point else head]
     for segment in result.segments:
         value = "(missing)" if segment.value is None else segment.value
         for name, m in segment.classes.items():
-            line = [value if result.is_binary else f"{value}: {name}", f"{m.rows:,}"]
+            line = [value if result.has_one_score else f"{value}: {name}", f"{m.rows:,}"]
             line += [percent(m.base_rate), percent(m.mean_probability)]
             line += [figure(m.average_precision, 3), figure(m.roc_auc, 3)]
             if outcome := segment.outcome:

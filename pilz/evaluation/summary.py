@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pilz.evaluation.classes.metrics import Metrics, log_loss_of, metrics_of
 from pilz.evaluation.figures import kept_basis
-from pilz.evaluation.metrics import Metrics, log_loss_of, metrics_of
 from pilz.model.model import StoredModel, Training
 from pilz.model.training.baseline import Baseline
 from pilz.model.training.choice import Choice

@@ -8,9 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
+from pilz.evaluation.classes.metrics import slice_figures
+from pilz.evaluation.classes.ranking import Ranking, Side
 from pilz.evaluation.intervals import Estimate, widened
-from pilz.evaluation.metrics import slice_figures
-from pilz.evaluation.ranking import Ranking, Side
 from pilz.model.base import Floats, Ints, Mask, Values
 from pilz.model.predictor import probabilities
 from pilz.model.training.score_histogram import score_histograms

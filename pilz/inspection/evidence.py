@@ -6,7 +6,7 @@ import re
 import numpy as np
 import polars as pl
 
-from pilz.evaluation.metrics import ranking_figures
+from pilz.evaluation.classes.metrics import ranking_figures
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask, words_of
 from pilz.model.columns import Column, Kind
@@ -32,6 +32,11 @@ def is_rare(rows: Rows) -> Mask:
     """Mark the rows that are not of the commonest class."""
     rare: Mask = rows.label != np.bincount(rows.label, rows.weight).argmax()
     return rare
+
+
+def rarer_class_rows(label: Ints) -> int:
+    """Count the rows of the second largest class, which is what limits a fit or a figure."""
+    return int(np.sort(np.bincount(label, minlength=2))[-2])
 
 
 def rank_correlation(first: Floats | Ints, second: Floats | Ints | Mask) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pilz.evaluation.metrics import ranking_figures
+from pilz.evaluation.classes.metrics import ranking_figures
 from pilz.inspection.evidence import ENOUGH, LOOKED_AT
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask

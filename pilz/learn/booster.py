@@ -1,6 +1,5 @@
 """One class against the rest, on one fold's training rows: each tree corrects those before."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +13,10 @@ from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.folds import Fold
 from pilz.learn.kernels import subseed
 from pilz.learn.levels import PeriodLevels
-from pilz.learn.objective import LogLoss, leaf_value
+from pilz.learn.losses.base import LossOf
 from pilz.learn.residuals import Residuals
 from pilz.learn.sampler import Region, Rows, Sampler
+from pilz.learn.tree.binned_data import encode
 from pilz.learn.tree.binned_ensemble import BinnedEnsemble
 from pilz.learn.tree.conditions import step_into
 from pilz.learn.tree.grower import GrownTree, Trail, TreeShape, grow_tree
@@ -30,7 +30,7 @@ from pilz.model.conditions import NodePath
 from pilz.model.trees import POINTS_PER_LOG_ODDS
 from pilz.settings.train import MOST_SAMPLE_ROWS, Train
 
-_FAINT_STUMP, _FAINT_TREE, _FAINT_TREES = 20.0, 100.0, 4
+_LOW_STUMP_GAIN, _LOW_GAIN, _LOW_GAIN_TREES = 20.0, 100.0, 4
 """Once so many trees in a row start with a weaker split, the nodes' samples double."""
 
 
@@ -50,6 +50,7 @@ class Booster:
         self,
         sampler: Sampler,
         target: int,
+        loss_of: LossOf,
         fold: Fold,
         groupings: Sequence[Grouping],
         dates: DateFeatures,
@@ -63,11 +64,31 @@ class Booster:
         self.half_life: float | None = None
         self.trees: list[BoostedTree] = []
         self._stumps: list[tuple[int, Stumps]] = []
-        self.sample_rows, self._faint = settings.sample_rows, 0
-        objective = LogLoss(rows.label == target, rows.weight)
-        sides = objective.sides(training)
-        self.start, self.leaf_prior = objective.start(sides), objective.leaf_prior(sides)
-        self.residuals = Residuals(self, rows)
+        self.sample_rows, self._low_gains = settings.sample_rows, 0
+        self._loss_of, loss = loss_of, loss_of(rows, 1.0)
+        sides = loss.sides(training)
+        self.start, self.leaf_prior = loss.start(sides), loss.leaf_prior(sides)
+        self.residuals = self._residuals(rows)
+
+    def _residuals(self, rows: Rows, known: Residuals | None = None) -> Residuals:
+        """Bin the rows and apply the trees so far. `known` has done so for the first of them."""
+        masks, done = (self.fold.training(rows), self.fold.validation(rows)), 0
+        loss, codes = self._loss_of(rows, self._row_weight(rows)), None
+        state = loss.state_at(self.start)
+        if self.levels:
+            state = loss.moved(state, self.levels.points_of(rows.values) / POINTS_PER_LOG_ODDS)
+        if known:
+            done = len(known.rows)
+            state[:done] = known.state
+            if known.rows.values is rows.values:
+                codes = known.data.by_feature[: len(self.groupings)]
+        found = Residuals(rows, encode(rows, masks[0], self.groupings, codes), loss, masks, state)
+        if done < len(rows):
+            is_new = np.arange(len(rows)) >= done
+            found.add_stumps(self.stumps(), is_new)
+            for tree in self.trees:
+                found.add_tree(tree.flat, loss.sides(is_new))
+        return found
 
     @property
     def groupings(self) -> tuple[Grouping, ...]:
@@ -82,7 +103,7 @@ class Booster:
     def follow(self, rows: Rows) -> None:
         """Take up the sampler's rows, if a refill or new weights have changed them."""
         if self.residuals.rows is not rows:
-            self.residuals = Residuals(self, rows, self.residuals)
+            self.residuals = self._residuals(rows, self.residuals)
 
     def stumps(self) -> list[Stumps]:
         """All one-split trees so far."""
@@ -97,14 +118,14 @@ class Booster:
         """Add features after the present ones, or drop the last of them, which no tree uses."""
         if len(groupings) != len(self.groupings):
             known, self.splitter = self.residuals, Splitter(groupings, self.settings)
-            self.residuals = Residuals(self, known.rows, known)
+            self.residuals = self._residuals(known.rows, known)
 
     def fade(self, half_life: float | None) -> None:
         """From now on, let a row count half for each such time that it lies back."""
         known, self.half_life = self.residuals, half_life
-        self.residuals = Residuals(self, known.rows, known)
+        self.residuals = self._residuals(known.rows, known)
 
-    def row_weight(self, rows: Rows) -> Floats | float:
+    def _row_weight(self, rows: Rows) -> Floats | float:
         """How much each row counts. One without a time is taken to be old."""
         timeline = self.fold.split.timeline
         if not (timeline and self.levels and self.half_life):
@@ -115,14 +136,14 @@ class Booster:
 
     def refit_levels(self) -> None:
         """Give each stretch of the past the level that the trees so far leave unexplained."""
-        residuals = self.residuals
-        for _ in range(2 if self.levels else 0):  # one step falls short of a large change
-            assert self.levels
-            sums = residuals.sums_by(residuals.period, len(self.levels.points))
-            residuals.add_each(self.levels.refit(sums, self.leaf_prior)[residuals.period])
+        if levels := self.levels:
+            period = levels.codes(self.residuals.rows.values)
+            for _ in range(2):  # one step falls short of a large change
+                sums = self.residuals.sums_by(period, len(levels.points))
+                self.residuals.add_each(levels.refit(sums, self.leaf_prior)[period])
 
     @property
-    def hindsight(self) -> float:
+    def test_period_offset(self) -> float:
         """The log-odds by which a forward fold's level missed that of its test period."""
         if not (self.levels and self.fold.split.forward):
             return 0.0
@@ -135,7 +156,10 @@ class Booster:
         """The tree that the round with this number would add."""
         fetch, seed = None if self.sampler.pooled else self._fetch, subseed(self.seed, number)
         shape = replace(shape, sample_rows=self.sample_rows)
-        return grow_tree(self.residuals.root, self.splitter, shape, self.leaf_prior, seed, fetch)
+        return grow_tree(self.residuals.root, self.splitter, shape, self._leaf_value, seed, fetch)
+
+    def _leaf_value(self, parent: float, target: float, other: float) -> float:
+        return self.residuals.loss.leaf_value(parent, target, other, self.leaf_prior)
 
     def boost(self, shape: TreeShape, number: int) -> int:
         """Add one tree, grown again after a refill if a node ran thin. Returns its splits."""
@@ -145,7 +169,7 @@ class Booster:
                 sampler.refill(self.target, [self._region_at(trail) for trail in thin])
                 self.follow(sampler.rows)
                 tree = self.next_tree(shape, number)
-        self._note_gain(tree.root.table.gain if tree.root else 0, _FAINT_TREE)
+        self._adapt_sample_size(tree.root.table.gain if tree.root else 0, _LOW_GAIN)
         if tree.root is None:
             return 0
         residuals, flat = self.residuals, FlatTree.of(tree.root)
@@ -158,12 +182,16 @@ class Booster:
         self.trees.append(BoostedTree(number, tree.root, flat))
         return len(flat.features)
 
-    def _note_gain(self, gain: float, faint: float) -> None:
-        """A fainter signal needs a larger sample, as far as the scarcer side can fill one."""
-        self._faint = self._faint + 1 if gain < faint else 0
-        if self._faint >= _FAINT_TREES and self.sampler.pooled and not self.settings.max_eval_fit:
+    def _adapt_sample_size(self, gain: float, low: float) -> None:
+        """A weaker signal needs a larger sample, as far as the scarcer side can fill one."""
+        self._low_gains = self._low_gains + 1 if gain < low else 0
+        if (
+            self._low_gains >= _LOW_GAIN_TREES
+            and self.sampler.pooled
+            and not self.settings.max_eval_fit
+        ):
             most = min(self.scarce_rows, MOST_SAMPLE_ROWS)
-            self.sample_rows, self._faint = (
+            self.sample_rows, self._low_gains = (
                 max(min(2 * self.sample_rows, most), self.sample_rows),
                 0,
             )
@@ -178,9 +206,10 @@ class Booster:
                 return
             sample = node_sample(node.root, self.settings, self.sample_rows, seed)
             features, branches, gain = self.splitter.best_stumps(sample, stop - number)
-            self._note_gain(gain, _FAINT_STUMP)
+            self._adapt_sample_size(gain, _LOW_STUMP_GAIN)
             if len(features):
-                stumps = node.fit_stumps(features, branches, self.leaf_prior, rate)
+                is_monotone = np.array([bool(g.direction) for g in self.groupings], dtype=np.bool_)
+                stumps = node.fit_stumps(features, branches, is_monotone, self.leaf_prior, rate)
                 self._stumps.append((number, stumps))
                 if node is not residuals:
                     residuals.add_stumps([stumps])
@@ -191,14 +220,14 @@ class Booster:
         residuals = self.residuals
         if self.levels and self.fold.split.forward:
             target, other = (residuals.gradient.take(side).sum() for side in residuals.validation)
-            points = round(leaf_value(0.0, target, other, self.leaf_prior) * POINTS_PER_LOG_ODDS)
+            points = round(self._leaf_value(0.0, target, other) * POINTS_PER_LOG_ODDS)
             self.levels.points[-1] += points
             residuals.add(residuals.validation, points)
 
     def validation_loss(self) -> float:
         """Return the loss of the trees so far, on the rows that they never saw."""
         residuals = self.residuals
-        return residuals.objective.loss(residuals.against, residuals.validation)
+        return residuals.loss.loss(residuals.state, residuals.validation)
 
     def region(self, path: NodePath) -> Region:
         """The rows on a path, as the sampler can find them."""
@@ -208,7 +237,7 @@ class Booster:
         return self.region(tuple(step_into(n.table, branch, self.groupings) for n, branch in trail))
 
     def _fetched(self, trail: Trail, seed: int) -> Residuals:
-        return Residuals(self, self.sampler.fetch(self.target, self._region_at(trail), seed))
+        return self._residuals(self.sampler.fetch(self.target, self._region_at(trail), seed))
 
     def _fetch(self, trail: Trail, seed: int) -> NodeRows:
         return self._fetched(trail, seed).root
@@ -220,30 +249,14 @@ class Booster:
             for rows in (residuals.training, residuals.validation):
                 residuals.add_tree(tree.flat, rows, sign=-1)
         self.trees = [tree for tree in self.trees if tree.round < rounds]
-        residuals.add_stumps((stumps for at, stumps in self._stumps if at >= rounds), sign=-1)
+        residuals.add_stumps((stumps for at, stumps in self._stumps if at >= rounds), -1)
         self._stumps = [(at, stumps) for at, stumps in self._stumps if at < rounds]
 
-    def correct_codes(self) -> None:
-        """Correct each category or bin that all training rows show to be off.
-
-        A node's sample is too small to see the error of one with few target rows.
-        """
-        used = {feature: self.groupings[feature] for feature in sorted(self.feature_uses())}
-        sizes = {
-            feature: grouping.unseen
-            for feature, grouping in used.items()
-            if grouping.sources == (grouping.name,) and not grouping.direction
-        }
-        for feature in sizes:
-            least_z = math.sqrt(2 * math.log(sum(sizes.values())))
-            points = self.residuals.correct_codes(feature, self.leaf_prior, least_z)
-            self._stumps += [(-1, Stumps(np.array([feature]), points[None]))] * bool(points.any())
-
-    def log_odds(self) -> Floats:
-        """Of each row that trains or validates, without the level of its period."""
+    def raw_predictions(self) -> Floats:
+        """Return those of each row that trains or validates, without the level of its period."""
         residuals = self.residuals
-        level = self.levels.points[residuals.period] / POINTS_PER_LOG_ODDS if self.levels else 0
-        return residuals.objective.log_odds(residuals.against) - level
+        level = self.levels.points_of(residuals.rows.values) if self.levels else 0
+        return residuals.loss.raw(residuals.state) - level / POINTS_PER_LOG_ODDS
 
     def grown(self) -> BinnedEnsemble:
         """The trees so far, with nothing of the rows."""
@@ -263,12 +276,13 @@ class Booster:
 def boosters_of(
     sampler: Sampler,
     target: int,
+    loss_of: LossOf,
     folds: Sequence[Fold],
     columns: Sequence[Column],
     dates: DateFeatures,
     settings: Train,
 ) -> list[Booster]:
-    """One for each fold, before any tree."""
+    """Make one for each fold. `target` is the stratum that is sampled against the others."""
     trainings = [fold.training(sampler.rows) for fold in folds]
     features = column_groupings(columns, dates, sampler.rows, trainings, target)
     features = [
@@ -276,6 +290,6 @@ def boosters_of(
         for fold, offered in zip(folds, features, strict=True)
     ]
     return in_parallel(
-        lambda at: Booster(sampler, target, folds[at], features[at], dates, settings),
+        lambda at: Booster(sampler, target, loss_of, folds[at], features[at], dates, settings),
         range(len(folds)),
     )

@@ -28,7 +28,6 @@ class Checkpoint(NamedTuple):
     cost: float
     rounds: int
     splits: float
-    losses: tuple[float, ...] = ()
 
 
 class Boosting:
@@ -128,7 +127,7 @@ class Boosting:
     def _checkpoint(self, losses: Sequence[float]) -> Checkpoint:
         self.scale = max(sum(losses), LEAST_LOSS * self._first_loss)
         cost = sum(losses) + self.scale * self._split_price * self._splits
-        return Checkpoint(cost, self.rounds, self._splits, tuple(losses))
+        return Checkpoint(cost, self.rounds, self._splits)
 
 
 def _settled_loss(booster: Booster) -> float:

@@ -1,6 +1,6 @@
 """Learn a calibrated predictor from a sampler, with predictions on rows it never saw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from pilz.learn.calibration import calibrate, cross_calibrate
 from pilz.learn.derived.calendar import DateFeatures
 from pilz.learn.distil.student import Student
 from pilz.learn.folds import Fold
+from pilz.learn.losses.base import LossOf
 from pilz.learn.sampler import Rows, Sampler
 from pilz.learn.schedule import stages_for
 from pilz.model.base import Floats
@@ -44,13 +45,13 @@ class Learner:
         self._folds = list(folds)
         self._students: list[list[Student]] = []
         self._half_lives: list[float | None] = []
-        self._hindsight: list[list[float]] = []
+        self._test_period_offsets: list[list[float]] = []
 
     def grow(
         self,
         columns: Sequence[Column],
         dates: DateFeatures,
-        n_classes: int,
+        losses: Mapping[int, LossOf],
         on_tree: Callable[[int, int], None],
     ) -> None:
         """Learn from these columns. `on_tree` is told the class at hand and its trees so far."""
@@ -62,13 +63,13 @@ class Learner:
                 student.settle()
             return student
 
-        for target in range(n_classes) if n_classes > 2 else [1]:
-            boosters = boosters_of(sampler, target, self._folds, columns, dates, settings)
+        for target, loss in losses.items():
+            boosters = boosters_of(sampler, target, loss, self._folds, columns, dates, settings)
             run = Boosting(boosters, columns, settings, partial(on_tree, target))
             for stage in stages_for(settings):
                 stage(run)
             self._half_lives.append(run.half_life)
-            self._hindsight.append([booster.hindsight for booster in boosters])
+            self._test_period_offsets.append([booster.test_period_offset for booster in boosters])
             self._students.append(in_parallel(student, boosters))
 
     @property
@@ -95,8 +96,8 @@ class Learner:
             min(filter(None, self._half_lives), default=None),
         )
         if self._split.n_folds:
-            hindsight = np.transpose(self._hindsight)
-            return Fitted(*_cross_calibrated(rows, folds, predictors, hindsight, scale), *size)
+            offsets = np.transpose(self._test_period_offsets)
+            return Fitted(*_cross_calibrated(rows, folds, predictors, offsets, scale), *size)
         rows = rows.where(folds[0].validation(rows))
         log_odds = predictors[0].log_odds(rows.values)
         best = calibrate(log_odds, rows.label, rows.weight, cautious=True)
@@ -118,14 +119,14 @@ def _cross_calibrated(
     everything: Rows,
     folds: list[Fold],
     predictors: list[Predictor],
-    hindsight: Floats,
+    offsets: Floats,
     scale: PointsScale | None,
 ) -> tuple[Predictor, tuple[Predictor, ...], Rows, Floats]:
-    """`hindsight` is how far each fold missed its period's level, through no fault of its slope."""
+    """`offsets` say how far each fold missed its period's level, through no fault of its slope."""
     number = np.sum([fold.number * fold.validation(everything) for fold in folds[1:]], axis=0)
     rows, number = everything.where(number > 0), number[number > 0]
     raw = log_odds_by_fold(predictors, rows.values, number)
-    best = calibrate(level := raw + hindsight[number], rows.label, rows.weight)
+    best = calibrate(level := raw + offsets[number], rows.label, rows.weight)
     masks = [number == fold.number for fold in folds[1:]]
     others = cross_calibrate(level, rows, masks)[0] if masks[1:] else [best]
     for mask, calibration in zip(masks, others, strict=True):

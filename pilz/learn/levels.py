@@ -46,6 +46,10 @@ class PeriodLevels:
         codes = np.searchsorted(self._ends, times, side="right")
         return np.where(np.isnan(times), periods, np.where(codes < periods, codes, periods + 1))
 
+    def points_of(self, values: Values) -> Ints:
+        """Return the level of each row's period."""
+        return self.points.take(self.codes(values))
+
     def refit(self, sums: Floats, prior: float) -> Ints:
         """From each code's gradient sums on both sides, and their variance. Returns the change."""
         periods = len(self._ends)
@@ -78,7 +82,7 @@ class PeriodLevels:
 
     def recent(self, prior: float) -> int:
         """The future's points: the faded average that would have foretold the past levels best."""
-        target, other = _without_accidents(*self._sums), self._sums[1]
+        target, other = _smooth_outlier_periods(*self._sums), self._sums[1]
         since = self._stretches(0, len(target))[-1][0]
         if len(target) - since >= _HORIZON * len(target):  # a step that has lasted is the new level
             target, other = target[since:], other[since:]
@@ -118,8 +122,8 @@ class PeriodLevels:
         return Effect(feature=name, cases=cases, otherwise=0) if is_kept else None
 
 
-def _without_accidents(target: Floats, other: Floats, variance: Floats) -> Floats:
-    """The target sums, with what a lone period has beyond its neighbours spread over all."""
+def _smooth_outlier_periods(target: Floats, other: Floats, variance: Floats) -> Floats:
+    """Spread over all periods what a lone one has beyond its neighbours."""
     if len(target) < _MANY_PERIODS or not (target.sum() and other.all()):
         return target
     around = np.lib.stride_tricks.sliding_window_view(np.pad(target / other, 2, mode="reflect"), 5)

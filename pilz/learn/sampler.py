@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from pilz.model.base import Floats, Ints, Mask, Values
 from pilz.model.columns import Column, comparable
 from pilz.model.conditions import NodePath, path_holds
 from pilz.model.derived import Derived
+from pilz.model.derived.base import with_derived
 from pilz.model.feature_arrays import FeatureArrays, RankedColumn, ranked
 from pilz.model.training.split import SplitSpec
 
@@ -29,10 +30,17 @@ class Rows:
     """A random number that a row, or its whole group, keeps; folds come from it."""
     row_weight: Floats | None = None
     """As the job states it. None if it states none."""
+    sampled_by: Ints | None = None
+    """The strata that the rows were drawn from, where those are not their labels."""
     _ranked: dict[str, RankedColumn] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.label)
+
+    @property
+    def stratum(self) -> Ints:
+        """Each row's stratum. Sampling reads only this, and never what is predicted."""
+        return self.label if self.sampled_by is None else self.sampled_by
 
     @property
     def sampling_weight(self) -> Floats:
@@ -56,18 +64,17 @@ class Rows:
             name: pl.concat([series, more.values[name]], rechunk=True)
             for name, series in self.values.items()
         }
-        arrays: tuple[str, ...] = ("label", "weight", "role", "split_hash")
-        arrays += () if self.row_weight is None else ("row_weight",)
-        return Rows(values, *(np.append(getattr(self, a), getattr(more, a)) for a in arrays))
+        arrays = {k: np.append(array, getattr(more, k)) for k, array in self._arrays().items()}
+        return Rows(values, **arrays)
 
     def thinned(self, most: int) -> "Rows":
         """At most this many rows, which stand for all."""
         if len(self) <= most:
             return self
-        keep = spread(self.label, most)
-        every, kept = (np.bincount(self.label, self.weight * mask) for mask in (True, keep))
+        keep = spread(self.stratum, most)
+        every, kept = (np.bincount(self.stratum, self.weight * mask) for mask in (True, keep))
         scale = every / np.maximum(kept, 1e-300)
-        return replace(self, weight=self.weight * scale[self.label]).where(keep)
+        return replace(self, weight=self.weight * scale[self.stratum]).where(keep)
 
     def held_out_by(self, split: SplitSpec) -> Ints:
         """Which predictor never saw each row; see `SplitSpec.held_out_by`."""
@@ -90,15 +97,10 @@ class Rows:
             return self
         keep = pl.Series(mask)
         values = {name: series.filter(keep) for name, series in self.values.items()}
-        stated = None if self.row_weight is None else self.row_weight[mask]
-        return Rows(
-            values,
-            self.label[mask],
-            self.weight[mask],
-            self.role[mask],
-            self.split_hash[mask],
-            stated,
-        )
+        return Rows(values, **{key: array[mask] for key, array in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {key: each for key, each in vars(self).items() if isinstance(each, np.ndarray)}
 
 
 def spread(label: Ints, most: int) -> Mask:
@@ -129,7 +131,7 @@ class Region:
 
     def holds(self, values: Values) -> Mask:
         """Which of these rows lie in the region."""
-        return path_holds(self.path, FeatureArrays(values, self.derived))
+        return path_holds(self.path, FeatureArrays(with_derived(values, self.derived)))
 
 
 class Sampler(Protocol):

@@ -9,7 +9,6 @@ so learn what has changed lately.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from pilz.learn.booster import Booster
 from pilz.learn.boosting import Boosting, Checkpoint
 from pilz.learn.derived import arithmetic, crosses
 from pilz.learn.derived.search import Finder, calendar_parts
@@ -93,11 +92,6 @@ def keep_best(run: Boosting) -> None:
     run.refit_levels()
 
 
-def correct_codes(run: Boosting) -> None:
-    """Correct each category or bin that all training rows show to be off."""
-    run.each(Booster.correct_codes)
-
-
 def drift(run: Boosting) -> None:
     """Add trees for which old rows fade, at the pace that serves the forward folds best."""
     most, forward = run.settings.n_trees, run.forward
@@ -115,7 +109,7 @@ def drift(run: Boosting) -> None:
     run.boosters = every
     half_life, best = min(tried.items(), key=lambda each: each[1])
     least = max(_DRIFT_GAIN * run.scale, run.lead.leaf_prior)
-    if start.cost - best.cost >= least and _lasts(run, start, best):
+    if start.cost - best.cost >= least:
         _faded_trees(run, half_life, best.rounds)
         run.back_to(run.best)
         run.half_life = half_life
@@ -135,7 +129,6 @@ STAGES: Sequence[Stage] = (
     derived_features,
     interactions,
     keep_best,
-    correct_codes,
     drift,
     final_levels,
 )
@@ -170,18 +163,13 @@ def _try(run: Boosting, finder: Finder) -> bool:
     if not run.derive([finder]):
         return False
     _stumps(run)
-    if run.best.cost < best.cost - _TRIAL_GAIN * run.scale and _lasts(run, best, run.best):
+    if run.best.cost < best.cost - _TRIAL_GAIN * run.scale:
         return True
     run.back_to(before)
     run.best = best
     for booster, groupings in zip(run.boosters, features, strict=True):
         booster.use_features(groupings)
     return False
-
-
-def _lasts(run: Boosting, before: Checkpoint, after: Checkpoint) -> bool:
-    """Tell whether a gain is still there in the latest fold, and so no accident of the past."""
-    return not run.forward or after.losses[-1] < before.losses[-1]
 
 
 def _faded_trees(run: Boosting, half_life: float, until: int) -> None:

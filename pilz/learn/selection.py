@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pilz.learn.booster import boosters_of
 from pilz.learn.derived.calendar import DateFeatures
 from pilz.learn.folds import Fold
+from pilz.learn.losses.log_loss import class_losses
 from pilz.learn.sampler import FixedSample, Rows
 from pilz.learn.tree.grower import TreeShape
 from pilz.model.columns import Column
@@ -18,8 +19,10 @@ _TREES, _SHAPE = 30, TreeShape(2, 2, 0.1)
 def rough_fit(rows: Rows, fold: Fold, columns: Sequence[Column], n_classes: int) -> Predictor:
     """A fixed number of trees on the fold's training rows, so that no other row has a say."""
     ensembles = []
-    for target in range(n_classes) if n_classes > 2 else [1]:
-        [booster] = boosters_of(FixedSample(rows), target, [fold], columns, DateFeatures(), Train())
+    for target, loss in class_losses(n_classes).items():
+        [booster] = boosters_of(
+            FixedSample(rows), target, loss, [fold], columns, DateFeatures(), Train()
+        )
         booster.refit_levels()
         for number in range(0, _STUMPS, 2):  # few to a sample, as many columns are nearly alike
             booster.boost_stumps(_STUMP_RATE, number, 2)

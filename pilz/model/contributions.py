@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pilz.model.base import Floats, Values
-from pilz.model.trees import Effect, Ensemble, Split, Term
+from pilz.model.ensemble import Ensemble
+from pilz.model.trees import Effect, Split, Term
 
 if TYPE_CHECKING:
     from pilz.model.flat.ensemble import Points
@@ -84,20 +85,25 @@ def contributions(ensemble: Ensemble, values: Values) -> dict[str, "Points"]:
 
 def movement(ensemble: Ensemble, values: Values, weight: Floats) -> Iterator[tuple[Columns, float]]:
     """For each effect and split: the columns that it tests, and how far it moves these rows."""
-    sizes = (float(np.abs(moves) @ mass) for moves, mass in ensemble.flat.masses(values, weight))
+    sizes = (
+        float(np.abs(moves) @ reaching)
+        for moves, reaching in ensemble.flat.branch_weights(values, weight)
+    )
     return zip(tested_columns(ensemble), sizes, strict=True)
 
 
 def centred(ensemble: Ensemble, values: Values, weight: Floats) -> Ensemble:
     """The same ensemble, with each term's and node's mean over these rows."""
-    masses = iter(ensemble.flat.masses(values, weight))
+    branch_weights = iter(ensemble.flat.branch_weights(values, weight))
 
     def effect_with_mean(effect: Effect) -> Effect:
-        moves, mass = next(masses)
-        return effect.model_copy(update={"mean": round(effect.mean + moves @ mass / mass.sum())})
+        moves, reaching = next(branch_weights)
+        return effect.model_copy(
+            update={"mean": round(effect.mean + moves @ reaching / reaching.sum())}
+        )
 
     def tree_with_means(tree: Split) -> Split:
-        sizes = next(masses)[1].tolist()
+        sizes = next(branch_weights)[1].tolist()
         sizes[1] += 1e-9  # where no row arrives, the neutral branch stands for the node
         left, neutral, right = children = [
             tree_with_means(child) if isinstance(child, Split) else child for child in tree.children

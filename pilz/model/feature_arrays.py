@@ -1,15 +1,12 @@
 """Rows as NumPy arrays, for testing many conditions on them."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from pilz.model.base import Ints, Level, Values
-
-if TYPE_CHECKING:
-    from pilz.model.derived import Derived
 
 
 class RankedColumn(NamedTuple):
@@ -36,8 +33,8 @@ def ranked(series: pl.Series) -> RankedColumn:
 class FeatureArrays:
     """Each feature's values, converted once for all the predicates that read them."""
 
-    def __init__(self, values: Values, derived: "tuple[Derived, ...]" = ()) -> None:
-        self._values = values | {feature.name: feature.compute(values) for feature in derived}
+    def __init__(self, values: Values) -> None:
+        self._values = values
         self._numbers: dict[str, NDArray[np.float64]] = {}
         self._levels: dict[str, tuple[dict[Level | None, int], Ints]] = {}
         self.size = len(next(iter(values.values()), ()))

@@ -14,8 +14,10 @@ from pilz.errors import DataError, listing
 from pilz.model.base import Floats, Frozen, Ints, Level, Values
 from pilz.model.columns import Column, Kind, comparable
 from pilz.model.conditions import OneOf
+from pilz.model.ensemble import Ensemble
 from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, probabilities
 from pilz.model.related import RelatedTables
+from pilz.model.target import SeveralClasses, TwoClasses
 from pilz.model.training.baseline import Baseline
 from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.model.training.profile import Profile
@@ -25,36 +27,7 @@ from pilz.model.training.size_cut import SizeCut
 from pilz.model.training.sketch import Sketch
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import SliceFigures
-from pilz.model.trees import Ensemble
 from pilz.settings.train import PointsScale
-
-
-class TrainedTarget(Frozen):
-    """What the model predicts."""
-
-    column: str
-    classes: tuple[str, ...] = Field(min_length=2)
-    """For a binary target: the rest, then the positive value."""
-    base_rates: tuple[float, ...]
-
-    @property
-    def is_binary(self) -> bool:
-        """Whether there are two classes."""
-        return len(self.classes) == 2
-
-    def is_like(self, other: "TrainedTarget") -> bool:
-        """Whether both predict the same classes of the same column."""
-        return (self.column, set(self.classes)) == (other.column, set(other.classes))
-
-    @property
-    def modelled(self) -> range:
-        """The classes that have an ensemble and a score histogram."""
-        return range(self.is_binary, len(self.classes))
-
-    @property
-    def probability_columns(self) -> list[str]:
-        """The output's column for each of those."""
-        return ["probability"] if self.is_binary else [f"probability_{c}" for c in self.classes]
 
 
 class Training(Frozen):
@@ -125,7 +98,7 @@ class Tuning(Frozen):
 class StoredModel(Frozen):
     """All that a model file holds."""
 
-    target: TrainedTarget
+    target: TwoClasses | SeveralClasses
     columns: tuple[Column, ...]
     predictor: Predictor
     training: Training
@@ -177,12 +150,8 @@ class StoredModel(Frozen):
 
     def scores(self, by_class: Floats) -> pl.DataFrame:
         """From `probabilities`, the same columns and values as the SQL gives."""
-        if self.target.is_binary:
-            scores = {"probability": by_class[:, 1], "score": self._balanced(by_class)}
-            return pl.DataFrame(scores | ({"points": self._points(by_class)} if self.scale else {}))
-        predicted = pl.Series(self.target.classes)[by_class.argmax(axis=1)]
-        names = self.target.probability_columns
-        return pl.DataFrame({"predicted": predicted} | dict(zip(names, by_class.T, strict=True)))
+        points = {"points": self._points(by_class)} if self.scale else {}
+        return pl.DataFrame({**self.target.outputs(by_class), **points})
 
     @property
     def rarest(self) -> int:
@@ -198,11 +167,6 @@ class StoredModel(Frozen):
         assert self.scale
         log_odds = np.log(predicted[:, 1] / predicted[:, 0])
         return np.rint(self.scale.offset - self.scale.factor * log_odds).astype(np.int64)
-
-    def _balanced(self, predicted: Floats) -> Floats:
-        other, target = (predicted / self.target.base_rates).T
-        result: Floats = (target - other) / (target + other)
-        return result
 
     def values(self, columns: Values, rows: int) -> Values:
         """Those of the columns that the model reads, as its predicates compare them."""

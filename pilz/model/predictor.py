@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from pilz.model.base import Floats, Frozen, Values
-from pilz.model.trees import Effect, Ensemble
+from pilz.model.ensemble import Ensemble
+from pilz.model.trees import Effect
 from pilz.settings.train import PointsScale
 
 MOST_LOG_ODDS = 36

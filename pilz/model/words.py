@@ -14,7 +14,8 @@ from pilz.model.base import Level, Values
 from pilz.model.columns import Column, Kind
 from pilz.model.conditions import Condition, OneOf, Predicate
 from pilz.model.derived import Derived
-from pilz.model.derived.lookup import LookupKey, key_frame
+from pilz.model.derived.base import LookupKey
+from pilz.model.derived.lookup import key_frame
 
 FEWEST_ROWS_SHOWN = 20
 """A value that fewer rows hold may tell of one person, so no report names it."""
@@ -93,7 +94,7 @@ class Words:
         if isinstance(predicate, OneOf):
             by_text = {str(level): level for level in predicate.levels}
             shown = [_shown(by_text[text], kind) for text in in_natural_order(by_text)]
-            return self.either([*shown, *["missing"] * predicate.missing], rare)
+            return self.either([*shown, "missing"] if predicate.missing else shown, rare)
         decimals, ends = self._decimals(predicate.feature), [predicate.low, predicate.high]
         if decimals:  # among amounts in cents, "under 89.995" is "under 90"
             ends = [end and math.ceil(round(end * 10**decimals, 6)) / 10**decimals for end in ends]
@@ -105,7 +106,7 @@ class Words:
             words = f"{low} to {last}" if last != low else last
         elif high:
             words = f"{low} to {under} {high}" if low else f"{under} {high}"
-        return words + " or missing" * predicate.missing
+        return f"{words} or missing" if predicate.missing else words
 
     def _decimals(self, feature: str) -> int | None:
         """How many digits a column's sampled numbers have after the point, if they have few."""
@@ -144,11 +145,10 @@ def _shown(value: Level, kind: Kind) -> str:
     if isinstance(value, str):
         return value if re.fullmatch(r"[\w-]+", value) and value != "missing" else repr(value)
     if kind in (Kind.DURATION, Kind.CLOCK):
-        return "-" * (value < 0) + str(timedelta(seconds=min(abs(value), 1e13))).removesuffix(
-            ", 0:00:00"
-        )
+        length = str(timedelta(seconds=min(abs(value), 1e13))).removesuffix(", 0:00:00")
+        return f"-{length}" if value < 0 else length
     if kind.is_time:
-        return moment(value, kind) + " UTC" * (kind is Kind.INSTANT)
+        return moment(value, kind) + (" UTC" if kind is Kind.INSTANT else "")
     return str(bool(value)).lower() if kind is Kind.BOOLEAN else repr(value).removesuffix(".0")
 
 

@@ -17,7 +17,7 @@ def model_card(
     kind = "a scorecard" if model.scale else f"{summary.trees:,} trees"
     tuned = [f"Tuned from model {model.tuning.parent}."] if model.tuning else []
     *rest, last = model.target.classes
-    classes = f"is {last}" if model.target.is_binary else f"is {', '.join(rest)} or {last}"
+    classes = f"is {last}" if model.target.has_one_score else f"is {', '.join(rest)} or {last}"
     settings = (
         [f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in record.settings.items()]
         if record
@@ -54,7 +54,7 @@ def _rows(model: StoredModel) -> list[str]:
     lines = [
         f"{about}{n:,} {role}." for n, role in zip(training.role_rows, roles, strict=True) if n
     ]
-    return lines + [f"{training.unlabelled:,} had no label."] * bool(training.unlabelled)
+    return [*lines, f"{training.unlabelled:,} had no label."] if training.unlabelled else lines
 
 
 def _validation(model: StoredModel, summary: Summary) -> list[str]:

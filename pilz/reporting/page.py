@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from pilz.evaluation import sentences
-from pilz.evaluation.curves import CurvePoint
+from pilz.evaluation.classes.curves import CurvePoint
 from pilz.evaluation.explanation import Explanation
 from pilz.evaluation.figures import ClassFigures, Evaluation
 from pilz.evaluation.summary import summary_of
@@ -20,7 +20,7 @@ from pilz.version import __version__
 def report_html(model: StoredModel, evaluation: Evaluation, explanation: Explanation) -> str:
     """The whole page, which needs no network."""
     point, summary = evaluation.operating_point, summary_of(model)
-    slider = Slider.of(evaluation) if evaluation.is_binary else None
+    slider = Slider.of(evaluation) if evaluation.has_one_score else None
     drawn = _curves(evaluation, slider) | {"calibration": _calibration(evaluation.classes)}
     if evaluation.periods[1:]:
         ranking = {"average_precision": "Average precision", "roc_auc": "ROC AUC"}

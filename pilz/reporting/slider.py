@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from pilz.evaluation.counts import saving_at
-from pilz.evaluation.curves import CurvePoint
+from pilz.evaluation.classes.counts import saving_at
+from pilz.evaluation.classes.curves import CurvePoint
 from pilz.evaluation.figures import Evaluation
 from pilz.evaluation.sentences import money, percent, unit_of
 

@@ -15,6 +15,7 @@ from pilz.evaluation.backtest import Backtest, BacktestPeriod, backtest_of
 from pilz.evaluation.decision.operating_point import outcome_over_time
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.evaluation.timed_rows import TimedRows
+from pilz.inspection.evidence import rarer_class_rows
 from pilz.learn.sampler import FixedSample, Rows
 from pilz.model.base import free_name
 from pilz.model.model import StoredModel
@@ -112,8 +113,7 @@ def _starts(timeline: Timeline, rows: Rows, periods: int, classes: int) -> Seque
 
     def has_past(start: float) -> bool:
         known = rows.label[timeline.is_known_at(start, times)]
-        counts = np.bincount(known, minlength=classes)
-        return bool(counts.min() and np.sort(counts)[-2] >= _FEWEST_ROWS)
+        return len(np.unique(known)) == classes and rarer_class_rows(known) >= _FEWEST_ROWS
 
     starts = period_starts(timeline.days(times[dated]), rows.weight[dated], shares)
     if not (usable := [*filter(has_past, starts)]):

@@ -21,7 +21,7 @@ from pilz.darkwing.out_of_sample import OutOfSample, UnknownRowsError, labelled_
 from pilz.darkwing.relation import user_sql_of
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, JobError
-from pilz.evaluation.counts import Counts
+from pilz.evaluation.classes.counts import Counts
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.evaluation.figures import Evaluation, Measured, evaluation_of, kept_basis, training_basis
 from pilz.evaluation.intervals import design_effect
@@ -92,7 +92,7 @@ def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
         return Measured("rows that the model never saw", counts, by, timed)
     if is_new.any():
         return Measured(f"new rows and {training_basis(model)}", counts, by, timed)
-    if is_picked or not (model.tuning and model.target.is_binary):
+    if is_picked or not (model.tuning and model.target.has_one_score):
         return Measured(training_basis(model), counts, by, timed)
     sizes: Sequence[float] = model.training.class_rows
     if model.training.split.forward:  # whose rows are the latest, at a rate of their own
@@ -163,7 +163,7 @@ def counted(
 def _entities(model: StoredModel, table: LabelledTable, rows: Rows) -> Ints | None:
     """Number the entity of each row, if the model knows of entities."""
     split, sketch = model.training.split, model.training.sketch
-    if not (model.target.is_binary and (split.group or split.together)):
+    if not (model.target.has_one_score and (split.group or split.together)):
         return None
     if table.split is split:
         return rows.split_hash

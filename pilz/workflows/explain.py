@@ -10,20 +10,21 @@ from pilz.codegen.conditions import Scope
 from pilz.darkwing.aggregates.rule_counts import count_regions
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.out_of_sample import labelled_table, sampled
+from pilz.evaluation.classes.scorecard import card_of
 from pilz.evaluation.explanation import CountedRule, Explanation, TreeLine
 from pilz.evaluation.figures import training_basis
 from pilz.evaluation.intervals import Estimate, share_of_sums
-from pilz.evaluation.scorecard import card_of
 from pilz.inspection.explaining.effects import effect_curve
 from pilz.inspection.explaining.pair_tables import class_of_pair, pair_shares, pair_table
 from pilz.inspection.explaining.rules import strongest_rules
 from pilz.learn.sampler import Region, Rows
 from pilz.model.base import Floats
 from pilz.model.conditions import NodePath, Step
+from pilz.model.ensemble import Ensemble
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
-from pilz.model.trees import Ensemble, Split
+from pilz.model.trees import Split
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
 from pilz.workflows.scoring.decision import display_names
 from pilz.workflows.session.options import JobOrData, Options
@@ -189,7 +190,7 @@ def _rule(
 
 def _line(model: StoredModel, part: _Part, words: Words, counts: Floats) -> TreeLine:
     step, ensemble, probability = part.path[-1], part.ensemble, None
-    if part.points is not None and model.target.is_binary:
+    if part.points is not None and model.target.has_one_score:
         log_odds = np.array([[ensemble.intercept + ensemble.slope * part.points]])
         probability = float(probabilities(log_odds)[0, 1])
     return TreeLine(

@@ -12,7 +12,7 @@ from pilz.darkwing.adapters import dialect_of
 from pilz.darkwing.exported_rows import exported_with_related
 from pilz.darkwing.related.tables import lacks_cutoff
 from pilz.errors import JobError
-from pilz.evaluation.scorecard import card_of
+from pilz.evaluation.classes.scorecard import card_of
 from pilz.model.model import StoredModel
 from pilz.model.words import Words
 from pilz.workflows.scoring.decision import display_names, scoring_of

@@ -8,8 +8,8 @@ from typing import Any, Unpack
 from pilz.darkwing.out_of_sample import labelled_table
 from pilz.darkwing.stores.ledger import Entry
 from pilz.errors import JobError
+from pilz.evaluation.classes.metrics import log_loss_of
 from pilz.evaluation.comparison import Comparison
-from pilz.evaluation.metrics import log_loss_of
 from pilz.model.format.file import load_model
 from pilz.model.model import StoredModel
 from pilz.workflows.scoring.recording import store_of

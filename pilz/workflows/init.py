@@ -71,7 +71,8 @@ def init(
         source["table"] = _only_table(
             {"source": {**source, "table": "?"}, "target": target}, changes
         )
-    stem = (source["table"] or Path(url).name.partition(".")[0] * is_path(url)).rpartition(".")[2]
+    file = Path(url).name.partition(".")[0] if is_path(url) else ""
+    stem = (source["table"] or file).rpartition(".")[2]
     path = Path(out or (re.sub(r"[^\w-]+", "_", stem).strip("_") or "job") + ".yaml")
     if path.exists() or path.is_symlink():
         raise JobError(

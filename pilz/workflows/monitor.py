@@ -15,14 +15,14 @@ from pilz.darkwing.engine import Engine
 from pilz.darkwing.out_of_sample import UnknownRowsError, labelled_table, sampled, weighted_classes
 from pilz.darkwing.related.tables import uses_as_of, with_related
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
-from pilz.darkwing.sources.labels import has_labels
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.sources.stated_time import time_span
-from pilz.darkwing.sources.weights import or_one, weight_of
 from pilz.darkwing.stores.base import Store
 from pilz.darkwing.stores.ledger import Entry
+from pilz.darkwing.targets.column import has_labels
+from pilz.darkwing.targets.weights import or_one, weight_of
 from pilz.errors import DataError, JobError, listing
-from pilz.evaluation.counts import Counts
+from pilz.evaluation.classes.counts import Counts
 from pilz.evaluation.monitoring.drift import (
     Shift,
     as_probabilities,
@@ -156,7 +156,7 @@ def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Mon
     if (scores := store.batch(entry.as_of)) is None or not entry.rows:
         raise DataError(f"{store.name} holds no rows of the batch {entry.as_of}.")
     profile, training = model.training.profile, model.training
-    is_own = bool(profile.log_odds) and model.target.is_binary and bool(training.split.forward)
+    is_own = bool(profile.log_odds) and model.target.has_one_score and bool(training.split.forward)
     then = (
         [as_probabilities(each) for each in profile.log_odds]
         if is_own

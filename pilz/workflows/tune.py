@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-
 from pilz.darkwing.out_of_sample import labelled_table, sampled
 from pilz.errors import DataError, JobError
+from pilz.inspection.evidence import rarer_class_rows
 from pilz.model.model import StoredModel
 from pilz.workflows.model import Model
 from pilz.workflows.session.options import JobOrData, Options
@@ -36,7 +35,7 @@ def tune(
             tuned = _refitted(run, model)
         elif on or where:
             raise JobError("Give either --base-rate or rows to tune on, not both.")
-        elif not model.target.is_binary:
+        elif not model.target.has_one_score:
             raise JobError("--base-rate needs a binary target. Tune on labelled rows with --on.")
         elif not 0 < base_rate < 1:
             raise JobError(
@@ -70,7 +69,7 @@ def _refitted(run: Run, model: StoredModel) -> StoredModel:
         sample = sampled(table, model, _ROWS)
     sample.refuse_if_none()
     rows = sample.rows.where(sample.usable)
-    if (rarer := np.sort(np.bincount(rows.label, minlength=2))[-2]) < _FEWEST_ROWS:
+    if (rarer := rarer_class_rows(rows.label)) < _FEWEST_ROWS:
         raise DataError(
             f"Of the rows that the model never saw, the rarer class has only {rarer}. Tuning "
             f"needs {_FEWEST_ROWS}, and gains little with under a hundred."

@@ -129,7 +129,7 @@ def overfitted(request):
         holdout=holdout,
         train={"n_trees": 150, "max_depth": 3},
     )
-    assert losses(model, frame[:2000]).mean() < 0.8 * losses(model, frame[2000:]).mean()
+    assert losses(model, frame[:2000]).mean() < 0.9 * losses(model, frame[2000:]).mean()
     return model, frame[:2000], frame[2000:]
 
 

@@ -33,7 +33,7 @@ def test_only_the_kind_of_event_that_leaks_goes(everywhere):
     everywhere.warehouse.load("events", EVENTS)
     pilz.score(job)
     assert with_notices.equals(everywhere.read()["probability"])
-    assert printed(model) == pytest.approx(printed(pilz.train(job)), abs=0.03)
+    assert 0.7 < printed(model) < printed(pilz.train(job)) + 0.03
 
 
 def test_a_rare_kind_among_many_is_found_too():

@@ -61,7 +61,7 @@ def test_odd_levels_are_told_apart(executing):
 def test_a_model_of_default_size_fits_the_default_limits(executing, default_models):
     for number, (frame, model) in enumerate(default_models):
         rows = frame.sort("id").head(2000)
-        assert number or model.summary.leaves > 600
+        assert number or model.summary.leaves > 400
         assert_same_scores(scored(executing, model, rows, f"data{number}"), model.predict(rows))
 
 

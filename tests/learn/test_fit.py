@@ -140,7 +140,7 @@ def test_plain_and_odd_names_give_the_same_predictions():
     plain = pl.DataFrame(x).with_columns(y=pl.Series(tables.labels(x.sum(axis=1))))
     odd = pl.DataFrame(plain.get_columns(), schema=[*tables.ODD_NAMES, "order"])
     first, second = (
-        pilz.train(f, target=f.columns[-1], train={"n_trees": 10}) for f in (plain, odd)
+        pilz.train(f, target=f.columns[-1], train={"n_trees": 3}) for f in (plain, odd)
     )
     assert first.predict(plain).equals(second.predict(odd))
 

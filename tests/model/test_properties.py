@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import pilz
 from pilz.model.conditions import condition_holds, path_holds
 from pilz.model.contributions import baseline, by_columns, contributions, parts_a_point
+from pilz.model.derived.base import with_derived
 from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.trees import Split
 from tests.support.jobs import assert_same_scores, in_duckdb
@@ -79,7 +80,7 @@ def test_generated_models_keep_every_invariant(tmp_path, example):
     assert pilz.load(tmp_path / "model.json").stored.model_dump() == model.stored.model_dump()
     values = model.stored.values(frame.to_dict(), len(frame))
     for ensemble in model.stored.predictor.ensembles:
-        arrays = FeatureArrays(values, ensemble.derived)
+        arrays = FeatureArrays(with_derived(values, ensemble.derived))
         for tree in ensemble.trees:
             assert (sum(path_holds(path, arrays) for path, _ in tree.leaves()) == 1).all()
             for split in tree.splits():

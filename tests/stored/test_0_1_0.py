@@ -61,7 +61,8 @@ def test_a_model_is_explained_and_monitored_but_must_be_retrained_to_be_measured
     assert pilz.explain(job).rules
     assert pilz.monitor(job, score={"source": {"url": "recent.parquet"}}).rows == 800
     with pytest.raises(pilz.DataError, match=r"from Pilz 0\.1.*train it again"):
-        pilz.evaluate(job)
+        pilz.evaluate(job, on="recent.parquet")
+    assert "as counted in training" in pilz.evaluate(job).basis and pilz.report(job).path.exists()
 
 
 def continued(mode, source, output, read):

@@ -58,7 +58,7 @@ def test_a_pause_that_the_table_has_had_before_is_no_stop(daily, has_stopped):
 )
 def test_a_broken_feature_exits_with_3_unless_forced(trained, broken, words):
     rows = tables.customers(6000, shift=-1.5)
-    pilz.train(trained.write(rows, train={"n_trees": 30}).job)
+    pilz.train(trained.write(rows, train={}).job)
     pilz.score(trained.job)
     before = trained.read()
     trained.warehouse.load("data", rows.with_columns(logins=broken))
@@ -114,16 +114,14 @@ def test_no_season_trips_it(season):
 
 def test_the_sampled_training_table_itself_passes():
     rows = tables.customers(3000, shift=2)
-    model = pilz.train(
-        rows, target={"column": "churned", "base_rate": 0.002}, train={"n_trees": 30}
-    )
+    model = pilz.train(rows, target={"column": "churned", "base_rate": 0.002}, train={})
     assert pilz.score(rows, model=model).doubts == []
     assert pilz.score(rows, model=pilz.tune(rows, model=model, base_rate=0.001)).doubts == []
 
 
 def test_a_batch_too_small_to_judge_sets_no_precedent(trained):
     rows = tables.customers(6000, shift=-1.5)
-    pilz.train(trained.write(rows, train={"n_trees": 30}).job)
+    pilz.train(trained.write(rows, train={}).job)
     trained.warehouse.load("data", rows.head(1).with_columns(logins=pl.col("logins") * 0))
     pilz.score(trained.job)
     trained.warehouse.load("data", rows.with_columns(logins=pl.col("logins") * 0))

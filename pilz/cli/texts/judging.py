@@ -8,8 +8,8 @@ from pilz.cli.output import table
 from pilz.cli.texts.learning import SLICE_HEAD, metrics, slice_cells, slices
 from pilz.evaluation import sentences
 from pilz.evaluation.backtest import Backtest, Staleness
+from pilz.evaluation.classes.curves import CurvePoint
 from pilz.evaluation.comparison import Comparison
-from pilz.evaluation.curves import CurvePoint
 from pilz.evaluation.decision.operating_point import Outcome
 from pilz.evaluation.explanation import Explanation, TreeLine
 from pilz.evaluation.figures import ClassFigures, Evaluation
@@ -34,7 +34,7 @@ def evaluation(result: Evaluation) -> Iterator[str]:
     yield from (f"Warning: {line}" for line in sentences.cautions(result))
     if result.periods[1:]:
         yield from ("", "Over time:", *slices("From", result.periods))
-    if result.is_binary:
+    if result.has_one_score:
         yield from _curves(result.classes[0])
     if result.confusion:
         yield from ("", "Confusion matrix:", *table(sentences.confusion_table(result)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pilz.cli.output import table
 from pilz.errors import listing
-from pilz.evaluation.metrics import Metrics
+from pilz.evaluation.classes.metrics import Metrics
 from pilz.evaluation.sentences import figure, percent
 from pilz.evaluation.summary import leak_cautions
 from pilz.model.model import StoredModel
@@ -66,7 +66,7 @@ def trained(model: Model) -> Iterator[str]:
             return
     billed = f", {model.bytes_scanned / 1e6:,.1f} MB scanned" if model.bytes_scanned else ""
     yield (
-        f"Model {model.id}: {summary.trees:,} tree{'s' * (summary.trees != 1)} and "
+        f"Model {model.id}: {summary.trees:,} tree{'' if summary.trees == 1 else 's'} and "
         f"{summary.leaves:,} leaves from "
         f"{summary.rows:,} rows "
         f"({model.scans:,} scans, {model.rows_fetched:,} rows fetched{billed})."

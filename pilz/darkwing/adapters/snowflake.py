@@ -13,8 +13,8 @@ from sqlglot import exp
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, call, cast, name, whole
 from pilz.darkwing.adapters.warehouse import TAG, Address, Warehouse, one_line
-from pilz.darkwing.ddl import ReplaceDdl
-from pilz.darkwing.engine import DRAWS, Engine
+from pilz.darkwing.ddl import ReplaceDdl, Sender
+from pilz.darkwing.engine import DRAWS
 from pilz.darkwing.relation import Field
 from pilz.errors import PilzError
 from pilz.model.columns import Kind
@@ -131,7 +131,7 @@ class Adapter(Warehouse):
         return str(found.item()) if len(found) else None
 
 
-def _about(engine: Engine, table: exp.Table, fact: str) -> str:
+def _about(engine: Sender, table: exp.Table, fact: str) -> str:
     """A SELECT of one fact about each table of this one's schema."""
     listing = f"{engine.sql(name(table.catalog))}.information_schema.tables"
     return f"SELECT {fact} FROM {listing} WHERE table_schema = {engine.quoted(table.db)}"

@@ -12,8 +12,8 @@ from pilz.darkwing.aggregates.feature_histograms import number_bins
 from pilz.darkwing.aggregates.score_histograms import ScoredColumns, count_scored
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Relation
-from pilz.darkwing.sources.labels import Classes
-from pilz.evaluation.counts import Counts
+from pilz.darkwing.targets.classes import Classes
+from pilz.evaluation.classes.counts import Counts
 from pilz.model.model import StoredModel
 from pilz.model.training.profile import Distribution
 

@@ -22,7 +22,7 @@ def count_regions(table: LabelledTable, regions: Sequence[Region], role: Role | 
     for start in range(0, len(regions), _A_SCAN):
         query, some = Query(table), regions[start : start + _A_SCAN]
         wanted = [
-            nodes.not_null(nodes.name(query.label)),
+            query.labelled(),
             *([query.assignment.has(role)] if role else []),
         ]
         query.pipeline.keep("counted", nodes.all_of(wanted))

@@ -14,7 +14,7 @@ from pilz.codegen.points import add_log_odds, probabilities
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Engine, Traffic
 from pilz.darkwing.splits.table import LabelledTable, Query
-from pilz.evaluation.counts import DECISION_VIEW, SAVING_BUCKETS, SAVING_UNITS, Counts
+from pilz.evaluation.classes.counts import DECISION_VIEW, SAVING_BUCKETS, SAVING_UNITS, Counts
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats
 from pilz.model.predictor import Predictor
@@ -76,11 +76,7 @@ def count_in_memory(
         "weight": rows.weight,
         **dict(zip(by_class, predicted.T, strict=True)),
     }
-    extras = {
-        f"extra{at}": rows.values[c]
-        for at, c in enumerate([*costs, *[segment] * bool(segment)])
-        if c
-    }
+    extras = {f"extra{at}": rows.values[c] for at, c in enumerate([*costs, segment]) if c}
     frame, source = pl.DataFrame({**columns, **extras}), Source(url=FRAME_URL)
     with connect(source, Traffic(), None, frame) as engine:
         pipeline = Pipeline(engine.relation(source, "source").select)
@@ -95,11 +91,15 @@ def count_in_memory(
 
 def count_scored(engine: Engine, pipeline: Pipeline, scored: ScoredColumns) -> pl.DataFrame:
     """The lines of `Counts`. Each row is counted once in every view."""
-    is_binary, label, view = len(scored.predicted) == 1, name(scored.label), pipeline.alias("view")
-    predicted = dict(enumerate(scored.predicted, int(is_binary)))
+    has_one_score, label, view = (
+        len(scored.predicted) == 1,
+        name(scored.label),
+        pipeline.alias("view"),
+    )
+    predicted = dict(enumerate(scored.predicted, int(has_one_score)))
     decided = (
         _predicted(scored.predicted)
-        if not is_binary
+        if not has_one_score
         else _saving_bucket(scored)
         if scored.costs
         else None
@@ -115,7 +115,7 @@ def count_scored(engine: Engine, pipeline: Pipeline, scored: ScoredColumns) -> p
         ((in_view(n), name(column)) for n, column in predicted.items()), name(scored.predicted[0])
     )
     pipeline.extend("chances", [named(picked, probability)])
-    bucket = _probability_bucket(probability, _BUCKETS if is_binary else _CLASS_BUCKETS)
+    bucket = _probability_bucket(probability, _BUCKETS if has_one_score else _CLASS_BUCKETS)
     side = nodes.one_if(nodes.equal(label.copy(), name(view)))
     if decided:
         bucket = case([(in_view(DECISION_VIEW), decided)], bucket)

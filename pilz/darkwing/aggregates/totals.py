@@ -33,9 +33,9 @@ class Totals:
 def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
     """The totals of these score rows."""
     flagging, sums = scoring.flagging, {"rows": nodes.count_rows()}
-    if scoring.model.target.is_binary:
+    if scoring.model.target.has_one_score:
         sums["mean_probability"] = exp.Avg(this=name("probability"))
-    classes = [] if scoring.model.target.is_binary else scoring.model.target.probability_columns
+    classes = [] if scoring.model.target.has_one_score else scoring.model.target.probability_columns
     sums |= {each: exp.Avg(this=name(engine.dialect.column_name(each))) for each in classes}
     if flagging:
         sums["flagged"] = nodes.count_where(name("flagged"))

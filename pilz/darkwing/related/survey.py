@@ -89,11 +89,11 @@ def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, ma
     count = select_from(entities.subquery("pilz_entities"), [named(nodes.count_rows(), "total")])
     total = int(engine.scan(count).item())
     if matched <= _LEAST_MATCHED * total:
-        in_time = " at or before their cutoff" * bool(table.related.time)
+        in_time = " at or before their cutoff" if table.related.time else ""
         raise DataError(
             f"{section_of(table.related)} has rows for only {matched:,} of {total:,} values of "
             f"{listing(list(table.pairs.values()))}{in_time}. Check its `join`"
-            f"{', its `time` and features.cutoff' * bool(in_time)}."
+            f"{', its `time` and features.cutoff' if in_time else ''}."
         )
     return total
 

@@ -9,9 +9,9 @@ from pilz.codegen.nodes import named
 from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Relation
-from pilz.darkwing.sources.labels import Classes
 from pilz.darkwing.splits.assignment import together_digest
 from pilz.darkwing.splits.table import LabelledTable
+from pilz.darkwing.targets.classes import Classes
 from pilz.inspection.entities import COMMON_SHARE
 from pilz.inspection.evidence import ENOUGH
 from pilz.model.columns import Column

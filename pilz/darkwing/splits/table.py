@@ -13,8 +13,8 @@ from pilz.codegen.nodes import Sql, name, named
 from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Relation
-from pilz.darkwing.sources.labels import Classes
 from pilz.darkwing.splits.assignment import SplitAssignment
+from pilz.darkwing.targets.classes import Classes
 from pilz.learn.sampler import Region, Rows
 from pilz.model.base import Floats, free_name
 from pilz.model.columns import Column, Kind, comparable
@@ -52,12 +52,12 @@ class LabelledTable:
         pairs = zip(self.classes.labels, self.classes.totals, strict=True)
         return [label.rows / total if total else 0.0 for label, total in pairs]
 
-    def pulls(self, rows: Rows) -> Floats:
-        """The twin of `Query.pull`, for each row."""
+    def draw_factors(self, rows: Rows) -> Floats:
+        """The twin of `Query.draw_factor`, for each row."""
         if rows.row_weight is None or not self.classes.stated_weight:
             return np.ones(len(rows))
-        pulls: Floats = 1 + rows.row_weight * np.array(self.weight_scales)[rows.label]
-        return pulls
+        draw_factors: Floats = 1 + rows.row_weight * np.array(self.weight_scales)[rows.stratum]
+        return draw_factors
 
     def rows_of(self, frame: pl.DataFrame) -> Rows:
         """From `Query.row_columns`, each at its stated weight."""
@@ -112,11 +112,11 @@ class Query:
         for assignment in assignments:
             assignment.add_to_pipeline(self.label)
 
-    def pull(self, label: int) -> Sql | None:
+    def draw_factor(self, label: int) -> Sql | None:
         """How many times likelier than its stratum's rate a row of this class is to be drawn.
 
         A heavy row stands for many, so it is drawn about as often as they would be. The twin
-        of `LabelledTable.pulls`.
+        of `LabelledTable.draw_factors`.
         """
         if not (self.weight and self._table.classes.stated_weight):
             return None
@@ -132,7 +132,7 @@ class Query:
         return sums if self.weight else sums[:1]
 
     def labelled(self) -> Sql:
-        """True for the rows that have a label and a role."""
+        """True for the rows that have a label."""
         return nodes.not_null(name(self.label))
 
     def inside(self, regions: Sequence[Region]) -> list[Sql]:

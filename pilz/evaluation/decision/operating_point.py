@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pilz.evaluation.classes.ranking import Cut, Ranking, Side
 from pilz.evaluation.decision.thresholds import rule_of
 from pilz.evaluation.intervals import Estimate, amount, share
-from pilz.evaluation.ranking import Cut, Ranking, Side
 from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.base import Floats
 from pilz.settings.decision import Decision

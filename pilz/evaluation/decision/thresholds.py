@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pilz.errors import JobError
-from pilz.evaluation.ranking import Ranking
+from pilz.evaluation.classes.ranking import Ranking
 from pilz.model.base import Floats
 from pilz.model.model import StoredModel
 from pilz.model.training.score_histogram import ScoreHistogram
@@ -21,7 +21,7 @@ _FEWEST_FLAGGED = 10
 
 def threshold_for(decision: Decision, model: StoredModel) -> float | None:
     """None where capacity alone decides, or where costs differ by row."""
-    if not model.target.is_binary:
+    if not model.target.has_one_score:
         raise JobError(
             f"A `decision` needs two classes, but {model.target.column!r} has "
             f"{len(model.target.classes)}. Set target.positive and train again, or remove it."

@@ -88,10 +88,10 @@ def odd_mean(
         usual = [rate, *(rate * end for end in (ranges[at] if ranges else ()))]
         usual += [_mean_of_table(model, at), *filter(None, [earlier])]
         nearest = min(max(mean, min(usual)), max(usual))
-        is_judged = target.is_binary or 2 * rate * len(means) > 1
+        is_judged = target.has_one_score or 2 * rate * len(means) > 1
         is_off = not nearest / _SEVERALFOLD < mean < nearest * _SEVERALFOLD
         if is_judged and is_off and _surprise(histogram, rows, mean / nearest) > _SURPRISE:
-            of_class = "" if target.is_binary else f" of {target.classes[label]}"
+            of_class = target.suffix(label)
             return (
                 f"The mean probability{of_class} is {mean:.3g}. The base rate is {rate:.3g}, and "
                 f"no period of the training rows went {'above' if mean > nearest else 'below'} "

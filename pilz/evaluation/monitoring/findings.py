@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pilz.evaluation.counts import Counts
+from pilz.evaluation.classes.counts import Counts
+from pilz.evaluation.classes.ranking import Ranking
 from pilz.evaluation.decision.operating_point import operating_point
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.evaluation.monitoring.drift import Shift, shift_of
@@ -19,7 +20,6 @@ from pilz.evaluation.monitoring.performance import (
     ranking_checks,
     remedy_for,
 )
-from pilz.evaluation.ranking import Ranking
 from pilz.model.model import StoredModel
 from pilz.model.training.profile import Distribution
 from pilz.settings.job import Job
@@ -112,8 +112,7 @@ def label_checks(model: StoredModel, job: Job, counts: Counts, batch_rows: int) 
             calibration,
             *rest,
         ]
-        of_class = "" if target.is_binary else f" of {target.classes[label]}"
-        checks += [replace(check, name=check.name + of_class) for check in found]
+        checks += [replace(check, name=check.name + target.suffix(label)) for check in found]
     if not (decision := job.decision):
         return checks
     threshold, rows = threshold_for(decision, model), decision.batch_size or batch_rows

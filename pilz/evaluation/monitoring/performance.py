@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from pilz.evaluation.classes.metrics import auc_error, metrics_of
+from pilz.evaluation.classes.ranking import Cut, Ranking
 from pilz.evaluation.decision.operating_point import outcome_of
 from pilz.evaluation.intervals import share
-from pilz.evaluation.metrics import auc_error, metrics_of
-from pilz.evaluation.ranking import Cut, Ranking
 from pilz.model.training.score_histogram import ScoreHistogram
 
 Remedy = Literal["tune", "retrain"]

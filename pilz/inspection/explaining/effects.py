@@ -10,8 +10,8 @@ from pilz.learn.sampler import Rows
 from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.feature_arrays import FeatureArrays
-from pilz.model.model import TrainedTarget
 from pilz.model.predictor import Predictor, probabilities
+from pilz.model.target import TrainedTarget
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
 
 _RANGES, _BACKGROUND = 10, 600

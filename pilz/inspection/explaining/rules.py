@@ -9,8 +9,10 @@ from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Mask
 from pilz.model.columns import Column
 from pilz.model.conditions import OneOf, Predicate, Range, Rule, condition_holds
+from pilz.model.derived.base import with_derived
+from pilz.model.ensemble import Ensemble
 from pilz.model.feature_arrays import FeatureArrays
-from pilz.model.trees import Ensemble, Split
+from pilz.model.trees import Split
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
 
 _MOST_PREDICATES = 3
@@ -28,7 +30,7 @@ def strongest_rules(
     A cross is no rule that a person could apply, so the groups of its `columns` stand in for it.
     """
     arrays, is_target, weight = (
-        FeatureArrays(rows.values, ensemble.derived),
+        FeatureArrays(with_derived(rows.values, ensemble.derived)),
         rows.label == label,
         rows.weight,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pilz.errors import DataError
+from pilz.inspection.evidence import rarer_class_rows
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints
 from pilz.model.columns import Column
@@ -90,7 +91,7 @@ def _starts(times: Floats, weight: Floats, wishes: ForwardWishes) -> tuple[float
 
 def _has_enough(forward: Timeline, times: Floats, label: Ints, split_hash: Ints) -> bool:
     sides = forward.trains(1, times, split_hash), forward.fold_of(times) > 0
-    return all(np.sort(np.bincount(label[side], minlength=2))[-2] >= _FEWEST_ROWS for side in sides)
+    return all(rarer_class_rows(label[side]) >= _FEWEST_ROWS for side in sides)
 
 
 def _with_new_entities(

@@ -56,7 +56,7 @@ def find(
             [by_name[c] for c in cross],
             rows,
             training,
-            residuals.objective.is_target,
+            residuals.loss.is_target,
         )
         for cross in promising_crosses(levels, gradient)
         if frozenset(cross) not in known

@@ -1,7 +1,7 @@
 """Kernels that refit one term at a time to what the others leave, and keep what pays its bytes.
 
 A gain is a fall in the weighted sum of squared errors. `price` is what a byte must gain. Every
-mass includes `pull`, the weight of imagined rows that have the term's `anchor` value.
+hessian includes `ridge`, the weight of imagined rows that have the term's `anchor` value.
 """
 
 import numpy as np
@@ -41,7 +41,7 @@ def _replace(old: Floats, new: Floats, places: Places, error: Floats) -> None:
 
 @kernel
 def refit_tree(
-    sums: Floats, mass: Floats, below: Ints, sizes: Floats, price: float,
+    sums: Floats, hessian: Floats, below: Ints, sizes: Floats, price: float,
     kept: Codes, values: Floats,
 ) -> float:  # fmt: skip
     """Prune from the leaves up, and give each place its value. Returns the bytes."""
@@ -50,20 +50,20 @@ def refit_tree(
         best, more = np.empty(3), np.zeros(3)
         for branch in range(3):
             place, child = 3 * node + branch, below[3 * node + branch]
-            best[branch] = sums[place] ** 2 / (mass[place])
+            best[branch] = sums[place] ** 2 / (hessian[place])
             if child:
                 sums[place] = sums[3 * child] + sums[3 * child + 1] + sums[3 * child + 2]
                 best[branch], more[branch] = gain[child], size[child]
         left, neutral, right = 3 * node + LEFT, 3 * node + NEUTRAL, 3 * node + RIGHT
         for option in range(4):
-            total, weight = sums[neutral], mass[neutral]
+            total, weight = sums[neutral], hessian[neutral]
             found = cost = 0.0
             for bit, place, branch in ((KEEPS_LEFT, left, LEFT), (KEEPS_RIGHT, right, RIGHT)):
                 if option & bit:
                     found += best[branch] - price * sizes[node, bit - 1]
                     cost += more[branch] + sizes[node, bit - 1]
                 else:
-                    total, weight = total + sums[place], weight + mass[place]
+                    total, weight = total + sums[place], weight + hessian[place]
             is_whole = (option & KEEPS_LEFT or not sizes[node, 0]) and (
                 option & KEEPS_RIGHT or not sizes[node, 1]
             )
@@ -74,15 +74,15 @@ def refit_tree(
     given = np.full(len(kept), np.nan)  # the one value of a subtree that is pruned away
     for node in range(len(kept)):
         kept[node] *= np.isnan(given[node])
-        total, weight, is_whole = sums[3 * node + NEUTRAL], mass[3 * node + NEUTRAL], True
+        total, weight, is_whole = sums[3 * node + NEUTRAL], hessian[3 * node + NEUTRAL], True
         for bit, place in ((KEEPS_LEFT, 3 * node + LEFT), (KEEPS_RIGHT, 3 * node + RIGHT)):
             if not kept[node] & bit:
-                total, weight = total + sums[place], weight + mass[place]
+                total, weight = total + sums[place], weight + hessian[place]
                 is_whole &= not sizes[node, bit - 1]
         rest = total / (weight) if np.isnan(given[node]) else given[node]
         for bit, branch in ((KEEPS_LEFT, LEFT), (0, NEUTRAL), (KEEPS_RIGHT, RIGHT)):
             place, is_apart = 3 * node + branch, kept[node] & bit > 0
-            values[place] = sums[place] / (mass[place]) if is_apart else rest
+            values[place] = sums[place] / (hessian[place]) if is_apart else rest
             if below[place] and not (is_apart or (is_whole and kept[node] and not bit)):
                 given[below[place]] = rest
     return float(size[0])
@@ -90,8 +90,8 @@ def refit_tree(
 
 @kernel
 def refit_trees(
-    places: Places, starts: Ints, below: Ints, sizes: Floats, mass: Floats, weight: Floats,
-    order: Ints, order_starts: Ints, anchor: Floats, pull: float, price: float, kept: Codes,
+    places: Places, starts: Ints, below: Ints, sizes: Floats, hessian: Floats, weight: Floats,
+    order: Ints, order_starts: Ints, anchor: Floats, ridge: float, price: float, kept: Codes,
     values: Floats, error: Floats,
 ) -> float:  # fmt: skip
     """One pass over the trees, whose nodes begin at `starts`. Returns their bytes.
@@ -104,12 +104,12 @@ def refit_trees(
         at, nodes = slice(3 * first, 3 * last), slice(first, last)
         old, sums = values[at], _sums(places[tree], weight, error, 3 * (last - first))
         for place in range(len(old)):
-            held = mass[3 * first + place] - pull
-            sums[place] += old[place] * held + pull * anchor[3 * first + place]
+            held = hessian[3 * first + place] - ridge
+            sums[place] += old[place] * held + ridge * anchor[3 * first + place]
         new = np.zeros(len(old))
-        size = refit_tree(sums, mass[at], below[at], sizes[nodes], price, kept[nodes], new)
+        size = refit_tree(sums, hessian[at], below[at], sizes[nodes], price, kept[nodes], new)
         pairs = order[order_starts[tree] : order_starts[tree + 1]]
-        pool_violators(new, mass[at], below[at] == 0, pairs)
+        pool_violators(new, hessian[at], below[at] == 0, pairs)
         _replace(old, new if size else np.zeros(len(old)), places[tree], error)
         total += size
     return total
@@ -117,7 +117,7 @@ def refit_trees(
 
 @kernel
 def _segments(
-    sums: Floats, mass: Floats, order: Ints, price: float, values: Floats
+    sums: Floats, hessian: Floats, order: Ints, price: float, values: Floats
 ) -> tuple[float, int]:
     """The best runs of codes in this order, at a price for each. Returns the gain and the runs."""
     count = len(order)
@@ -125,7 +125,7 @@ def _segments(
     for at in range(count):
         running[at + 1], weight[at + 1] = (
             running[at] + sums[order[at]],
-            weight[at] + mass[order[at]],
+            weight[at] + hessian[order[at]],
         )
     best, since = np.zeros(count + 1), np.zeros(count + 1, dtype=np.int64)
     gains = np.empty(count + 1)
@@ -146,32 +146,32 @@ def _segments(
 
 
 @kernel
-def _make_monotone(sums: Floats, mass: Floats, direction: int) -> None:
+def _make_monotone(sums: Floats, hessian: Floats, direction: int) -> None:
     """The runs of a monotone sequence have monotone means, however it is cut."""
     means, order = np.empty(len(sums)), np.empty((len(sums) - 1, 4), dtype=np.int64)
     for code in range(len(sums)):
-        means[code] = direction * sums[code] / mass[code]
+        means[code] = direction * sums[code] / hessian[code]
     for at in range(len(order)):
         order[at, 0], order[at, 1], order[at, 2], order[at, 3] = at, at + 1, at + 1, at + 2
-    pool_violators(means, mass, mass > 0, order)
+    pool_violators(means, hessian, hessian > 0, order)
     for code in range(len(sums)):
-        sums[code] = direction * means[code] * mass[code]
+        sums[code] = direction * means[code] * hessian[code]
 
 
 @kernel
 def refit_effects(
-    codes: Places, traits: Ints, mass: Floats, level_sizes: Floats, case_sizes: Floats,
-    effect_sizes: Floats, weight: Floats, anchor: Floats, pull: float,
+    codes: Places, traits: Ints, hessian: Floats, level_sizes: Floats, case_sizes: Floats,
+    effect_sizes: Floats, weight: Floats, anchor: Floats, ridge: float,
     price: float, values: Floats, error: Floats,
 ) -> float:  # fmt: skip
     """One pass over the features. Traits: the last code, the order, direction and most runs."""
     total = 0.0
     for feature in range(len(codes)):
-        unseen, held, case = traits[feature, 0], mass[feature], case_sizes[feature]
+        unseen, held, case = traits[feature, 0], hessian[feature], case_sizes[feature]
         sums, new = _sums(codes[feature], weight, error, as_int(CODES)), np.zeros(CODES)
         for code in range(unseen):
-            sums[code] += values[feature, code] * (held[code] - pull)
-            sums[code] += pull * anchor[feature, code]
+            sums[code] += values[feature, code] * (held[code] - ridge)
+            sums[code] += ridge * anchor[feature, code]
         size, gain, listed = effect_sizes[feature], 0.0, 0
         order, means = np.arange(1, CODES), np.empty(CODES)
         if traits[feature, 1]:
@@ -203,14 +203,14 @@ def refit_effects(
 
 
 @kernel
-def masses(places: Places, starts: Ints, below: Ints, weight: Floats, pull: float) -> Floats:
+def hessians(places: Places, starts: Ints, below: Ints, weight: Floats, ridge: float) -> Floats:
     """The weight that reaches each place of each tree."""
-    mass, ones = np.empty(len(below)), np.ones(len(weight))
+    hessian, ones = np.empty(len(below)), np.ones(len(weight))
     for tree in range(len(places)):
         first, size = 3 * starts[tree], 3 * (starts[tree + 1] - starts[tree])
         sums = _sums(places[tree], weight, ones, size)
         for place in range(size - 1, -1, -1):
             child = 3 * below[first + place]
-            sums[place] += sums[child] + sums[child + 1] + sums[child + 2] if child else pull
-            mass[first + place] = sums[place]
-    return mass
+            sums[place] += sums[child] + sums[child + 1] + sums[child + 2] if child else ridge
+            hessian[first + place] = sums[place]
+    return hessian

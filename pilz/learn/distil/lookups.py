@@ -28,11 +28,11 @@ class PricedKeys:
 
     @classmethod
     def of(
-        cls, feature: int, encoding: TargetEncoding, positions: Ints, mass: Floats, moves: Floats
+        cls, feature: int, encoding: TargetEncoding, positions: Ints, hessian: Floats, moves: Floats
     ) -> "PricedKeys":
-        """From each key's `mass` among all training rows, and the `squared_moves` of its grade."""
+        """Price each key by its `hessian` in training, and the `squared_moves` of its grade."""
         grades, sizes = encoding.grades[:, NO_FOLD], key_sizes(encoding)
-        worth = mass[: len(grades)] * moves[grades + GRADE_ZERO] / sizes
+        worth = hessian[: len(grades)] * moves[grades + GRADE_ZERO] / sizes
         return cls(feature, encoding, positions, sizes, worth)
 
     def only(self, is_kept: Mask) -> TargetEncoding:

@@ -4,7 +4,6 @@ Boosting shrinks every tree, so many trees say nearly the same, and the others c
 when one goes. The student starts as the teacher, and the price of a byte rises from pass to pass.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,11 +14,9 @@ from pilz.learn.distil import backfit
 from pilz.learn.distil.lookups import PricedKeys, squared_moves
 from pilz.learn.distil.sizes import SqlSizes
 from pilz.learn.encoding.target_encoding import GRADE_ZERO, NO_FOLD, TargetEncoding
-from pilz.learn.kernels import Index
 from pilz.learn.tree.binned_ensemble import BinnedEnsemble
 from pilz.learn.tree.histogram import CODES, LEFT, NEUTRAL, RIGHT
-from pilz.learn.tree.monotone import leaf_order
-from pilz.learn.tree.node import TreeNode
+from pilz.learn.tree.node import TreeNode, leaf_order
 from pilz.learn.tree.splitting import SplitTable
 from pilz.learn.weighted_draw import draw
 from pilz.model.base import Floats
@@ -34,9 +31,7 @@ _LEAST_GAIN, _LEAST_SHARE = 4e-4, 4e-7
 """Of the loss, for each byte. On few rows, a term that gains less is mostly noise."""
 _RAMP = (1 / 8, 1 / 4, 1 / 2, 1, 1)
 _ROWS_A_SPLIT, _ROWS = 25, (6000, 40_000)
-_FLOOR = 0.1
-"""Of the mean curvature. Even a row that the teacher is sure of must not move far."""
-_PULL = 10
+_RIDGE_ROWS = 10
 """Sampled rows that hold each value near the teacher's, where the sample says little of it."""
 
 
@@ -44,11 +39,16 @@ class Student:
     """A booster's ensemble as it shrinks. It holds a sample of the training rows, and no more."""
 
     def __init__(self, booster: Booster) -> None:
-        self._whole, residuals, teacher = booster.grown(), booster.residuals, booster.log_odds()
+        self._whole, residuals, teacher = (
+            booster.grown(),
+            booster.residuals,
+            booster.raw_predictions(),
+        )
         self._trees = trees = [tree.flat for tree in booster.trees]
         self._nodes = [node for root in self._whole.trees for node in root.nodes()]
         training = np.concatenate(residuals.training)
-        curvature, self._loss = _curvature(teacher, residuals.objective.weight, training)
+        curvature, loss, first_loss = residuals.loss.curvature(teacher, training)
+        self._loss = max(loss, LEAST_LOSS * first_loss)
         wanted = int(np.clip(_ROWS_A_SPLIT * len(self._nodes), *_ROWS))
         rows, weight = draw(training, curvature, wanted, booster.seed)
         self._weight, self._codes, self._teacher = (
@@ -71,13 +71,15 @@ class Student:
         for at, grouping in enumerate(booster.groupings):
             if isinstance(grouping, TargetEncoding):
                 keys = grouping.positions_of(residuals.rows)
-                mass = np.bincount(keys, curvature, len(grouping.keys)).astype(float)
+                hessian = np.bincount(keys, curvature, len(grouping.keys)).astype(float)
                 moves = squared_moves(at, self._codes, weight, self._whole.effects[at], routed)
-                self._lookups.append(PricedKeys.of(at, grouping, keys[rows], mass, moves))
+                self._lookups.append(PricedKeys.of(at, grouping, keys[rows], hessian, moves))
         self._listed = [each.encoding.grades[:, NO_FOLD] != 0 for each in self._lookups]
         effects = self._whole.effects / POINTS_PER_LOG_ODDS
         points = np.concatenate([self._starts[:0], *(tree.points for tree in trees)])
-        means = (effects * self._code_mass).sum(axis=1, keepdims=True) / max(weight.sum(), 1e-300)
+        means = (effects * self._code_hessian).sum(axis=1, keepdims=True) / max(
+            weight.sum(), 1e-300
+        )
         self._anchors = effects - means, points / POINTS_PER_LOG_ODDS
         self._effects, self._values = (anchor.copy() for anchor in self._anchors)
         self._kept = np.full(len(self._nodes), backfit.KEEPS_BOTH, dtype=np.uint8)
@@ -94,12 +96,12 @@ class Student:
             if changed is None or not changed.isdisjoint(tree.features.ravel().tolist()):
                 places[:] = tree.places(self._codes, every)
         self._lines = self._codes.T.astype(np.uint16, order="C")
-        self._pull = _PULL * float(np.median(self._weight)) if len(every) else 1.0
-        self._mass = backfit.masses(
-            self._places, self._starts, self._below, self._weight, self._pull
+        self._ridge = _RIDGE_ROWS * float(np.median(self._weight)) if len(every) else 1.0
+        self._hessian = backfit.hessians(
+            self._places, self._starts, self._below, self._weight, self._ridge
         )
         by_code = [np.bincount(line, self._weight, CODES) for line in self._lines]
-        self._code_mass = np.array(by_code, dtype=np.float64).reshape(-1, CODES)
+        self._code_hessian = np.array(by_code, dtype=np.float64).reshape(-1, CODES)
 
     def _errors(self) -> Floats:
         error = self._teacher - self._start
@@ -149,11 +151,11 @@ class Student:
         ]
         self.size = backfit.refit_effects(
             self._lines, np.array(traits, dtype=np.int64).reshape(-1, 4),
-            self._code_mass + self._pull, sizes.levels, sizes.cases, sizes.effects, weight,
-            self._anchors[0], self._pull, price, self._effects, self._error,
+            self._code_hessian + self._ridge, sizes.levels, sizes.cases, sizes.effects, weight,
+            self._anchors[0], self._ridge, price, self._effects, self._error,
         ) + backfit.refit_trees(
-            self._places, self._starts, self._below, self._side_sizes, self._mass, weight,
-            *self._order, self._anchors[1], self._pull, price, self._kept, self._values,
+            self._places, self._starts, self._below, self._side_sizes, self._hessian, weight,
+            *self._order, self._anchors[1], self._ridge, price, self._kept, self._values,
             self._error,
         )  # fmt: skip
         self.size += self._lookup_size()
@@ -206,18 +208,3 @@ class Student:
             effects=np.rint((self._effects * POINTS_PER_LOG_ODDS).round(6)).astype(np.int64),
             trees=tuple(kept_of(root) for root in self._whole.trees if kept[number[id(root)]]),
         )
-
-
-def _curvature(log_odds: Floats, weight: Floats, training: Index) -> tuple[Floats, float]:
-    """How much an error costs in each row, and the loss that the teacher expects of them all."""
-    curvature, log_odds, weight = np.zeros(len(log_odds)), log_odds[training], weight[training]
-    if not len(training):
-        return curvature, 0.0
-    size = np.minimum(np.abs(log_odds), 50)
-    rarer = 1 / (1 + np.exp(size))
-    bend, loss = rarer * (1 - rarer), float((weight * (rarer * size - np.log1p(-rarer))).sum())
-    curvature[training] = weight * (bend + _FLOOR * np.average(bend, weights=weight))
-    rate = float(np.average(np.where(log_odds > 0, 1 - rarer, rarer), weights=weight))
-    rate = min(max(rate, 1e-12), 1 - 1e-12)
-    first = -float(weight.sum()) * (rate * math.log(rate) + (1 - rate) * math.log(1 - rate))
-    return curvature, max(loss, LEAST_LOSS * first)

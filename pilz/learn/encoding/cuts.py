@@ -41,21 +41,25 @@ def grouped_weights(
     for totals in pl.collect_all(queries):
         values, *masses = (each.to_numpy() for each in totals.get_columns())
         order = np.argsort(values)
-        kept = (order[mass[order] > 0] for mass in masses)
-        found.append([(values[at], mass[at]) for at, mass in zip(kept, masses, strict=True)])
+        kept = (order[weight_sums[order] > 0] for weight_sums in masses)
+        found.append(
+            [(values[at], weight_sums[at]) for at, weight_sums in zip(kept, masses, strict=True)]
+        )
     return found
 
 
-def cuts_of(values: Floats, mass: Ints, kind: Kind, bins: int = MOST_BINS) -> tuple[float, ...]:
+def cuts_of(
+    values: Floats, weight_sums: Ints, kind: Kind, bins: int = MOST_BINS
+) -> tuple[float, ...]:
     """From one result of `grouped_weights`."""
     if kind.is_time or (kind in (Kind.DURATION, Kind.CLOCK) and is_whole(values)):
-        gaps = _gaps(mass, bins).tolist()
+        gaps = _gaps(weight_sums, bins).tolist()
         cuts = np.array([_roundest_time(values[a], values[b], kind.ticks_a_day) for a, b in gaps])
     elif is_whole(values):
-        cuts = round_cuts(values, _gaps(mass, bins), WHOLE)
+        cuts = round_cuts(values, _gaps(weight_sums, bins), WHOLE)
     else:
-        values, mass = _without_rounding_noise(values, mass)
-        cuts = round_cuts(values, _gaps(mass, bins), _decimals(values) or 0)
+        values, weight_sums = _without_rounding_noise(values, weight_sums)
+        cuts = round_cuts(values, _gaps(weight_sums, bins), _decimals(values) or 0)
     return tuple(sorted(set(cuts[~np.isnan(cuts)].tolist())))
 
 
@@ -77,27 +81,27 @@ def _exact(weight: Floats) -> Ints:
     return np.ceil(weight / max(float(weight.sum()), 1e-300) * 2.0**50).astype(np.int64)
 
 
-def _gaps(mass: Ints, bins: int) -> Ints:
+def _gaps(weight_sums: Ints, bins: int) -> Ints:
     """For each cut, the positions of two distinct values that it must lie between."""
-    if len(mass) <= bins:
-        return np.arange(max(len(mass) - 1, 0))[:, None] + np.arange(2)
-    capped = mass.astype(np.float64)
+    if len(weight_sums) <= bins:
+        return np.arange(max(len(weight_sums) - 1, 0))[:, None] + np.arange(2)
+    capped = weight_sums.astype(np.float64)
     for _ in range(8):  # one frequent value must not swallow the other bins
         if (most := capped.sum() / bins) >= capped.max():
             break
         capped = np.minimum(capped, most)
     reached = np.cumsum(capped) / capped.sum() * bins
     marks = np.arange(1, bins)
-    frequent = np.flatnonzero(mass > 2 * capped.max()).tolist()
-    beside = [(p, p + 1) for f in frequent for p in (f - 1, f) if 0 <= p < len(mass) - 1]
+    frequent = np.flatnonzero(weight_sums > 2 * capped.max()).tolist()
+    beside = [(p, p + 1) for f in frequent for p in (f - 1, f) if 0 <= p < len(weight_sums) - 1]
     # A quarter bin of slack either way leaves room for a round number.
-    low = np.minimum(np.searchsorted(reached, marks - 0.25), len(mass) - 2)
+    low = np.minimum(np.searchsorted(reached, marks - 0.25), len(weight_sums) - 2)
     high = np.maximum(np.searchsorted(reached, marks + 0.25), low + 1)
     more = np.array(beside[: 250 - bins], dtype=np.int64).reshape(-1, 2)
     return np.concatenate([np.stack([low, high], axis=1), more])
 
 
-def _without_rounding_noise(values: Floats, mass: Ints) -> tuple[Floats, Ints]:
+def _without_rounding_noise(values: Floats, weight_sums: Ints) -> tuple[Floats, Ints]:
     """Take 0.3 and 0.1 + 0.2 for one value, and 1e-17 for 0 in a column of larger ones."""
     finite = np.abs(values[np.isfinite(values)])
     typical = np.partition(finite, len(finite) // 2)[len(finite) // 2]
@@ -105,7 +109,7 @@ def _without_rounding_noise(values: Floats, mass: Ints) -> tuple[Floats, Ints]:
         sizes = np.minimum(np.abs(values[1:]), np.abs(values[:-1]))
         apart = np.diff(values) > np.maximum(1e-13 * sizes, 1e-15 * typical)
     starts = np.flatnonzero(np.append(True, apart))
-    return values[starts], np.add.reduceat(mass, starts)
+    return values[starts], np.add.reduceat(weight_sums, starts)
 
 
 def _decimals(values: Floats) -> int | None:

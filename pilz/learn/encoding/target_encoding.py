@@ -22,7 +22,8 @@ from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask
 from pilz.model.columns import Column
 from pilz.model.derived import Derived
-from pilz.model.derived.lookup import Lookup, LookupKey, key_frame
+from pilz.model.derived.base import LookupKey
+from pilz.model.derived.lookup import Lookup, key_frame
 
 ENCODING_FOLDS = 10
 NO_FOLD = ENCODING_FOLDS

@@ -6,7 +6,8 @@ from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.tree.conditions import effect_of, split_of
 from pilz.learn.tree.node import TreeNode
 from pilz.model.base import Ints
-from pilz.model.trees import POINTS_PER_LOG_ODDS, Effect, Ensemble
+from pilz.model.ensemble import Ensemble
+from pilz.model.trees import POINTS_PER_LOG_ODDS, Effect
 
 
 @dataclass(frozen=True)

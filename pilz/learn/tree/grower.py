@@ -7,14 +7,15 @@ import numpy as np
 
 from pilz.cores import in_parallel
 from pilz.learn.kernels import subseed
-from pilz.learn.objective import leaf_value
-from pilz.learn.tree.monotone import leaf_order, pool_violators
-from pilz.learn.tree.node import FlatTree, TreeNode
+from pilz.learn.tree.monotone import pool_violators
+from pilz.learn.tree.node import FlatTree, TreeNode, leaf_order
 from pilz.learn.tree.node_sample import NodeRows, node_sample
 from pilz.learn.tree.splitting import Splitter
 from pilz.model.trees import POINTS_PER_LOG_ODDS
 from pilz.settings.train import FIRST_SAMPLE_ROWS
 
+LeafValue = Callable[[float, float, float], float]
+"""It gives a branch's step, from its parent's and from its two gradient sums."""
 Trail = tuple[tuple[TreeNode, int], ...]
 """Each ancestor of a node, and the branch taken there."""
 
@@ -37,7 +38,7 @@ class Place:
     trail: Trail
     seed: int
     rows: NodeRows
-    log_odds: float | None = None
+    step: float | None = None
     """How far the trees so far are off here."""
 
     @property
@@ -63,7 +64,7 @@ def grow_tree(
     rows: NodeRows,
     splitter: Splitter,
     shape: TreeShape,
-    leaf_prior: float,
+    leaf_value: LeafValue,
     seed: int,
     fetch: Callable[[Trail, int], NodeRows] | None = None,
 ) -> GrownTree:
@@ -74,7 +75,7 @@ def grow_tree(
 
     def split(place: Place) -> tuple[TreeNode | None, list[Place]]:
         node = _best_split(place, splitter, shape)
-        return node, _branches(place, node, shape, leaf_prior) if node else []
+        return node, _branches(place, node, shape, leaf_value) if node else []
 
     tree, level = GrownTree(), [Place((), seed, rows)]
     for _ in range(shape.depth):
@@ -101,12 +102,12 @@ def _put_in_order(root: TreeNode, leaves: list[Place], splitter: Splitter) -> No
     """Pool the leaves that go against a feature's direction."""
     nodes, flat = list(root.nodes()), FlatTree.of(root)
     number = {id(node): at for at, node in enumerate(nodes)}
-    values, mass = flat.points.astype(np.float64), np.zeros(len(flat.points))
+    values, hessian = flat.points.astype(np.float64), np.zeros(len(flat.points))
     for leaf in leaves:
         (parent, branch), (_, gradient, members) = leaf.trail[-1], leaf.rows
-        mass[3 * number[id(parent)] + branch] = sum(gradient[side].sum() for side in members)
-    mass += 1e-9 * mass.mean() + 1e-300  # later rows may reach a leaf that has none now
-    pool_violators(values, mass, flat.below == 0, leaf_order(root, splitter.groupings))
+        hessian[3 * number[id(parent)] + branch] = sum(gradient[side].sum() for side in members)
+    hessian += 1e-9 * hessian.mean() + 1e-300  # later rows may reach a leaf that has none now
+    pool_violators(values, hessian, flat.below == 0, leaf_order(root, splitter.groupings))
     for place in np.flatnonzero(flat.below == 0).tolist():
         nodes[place // 3].children[place % 3] = round(values[place])
 
@@ -120,19 +121,17 @@ def _best_split(place: Place, splitter: Splitter, shape: TreeShape) -> TreeNode 
     return TreeNode.of(table, splitter.groupings) if table else None
 
 
-def _branches(place: Place, node: TreeNode, shape: TreeShape, prior: float) -> list[Place]:
+def _branches(place: Place, node: TreeNode, shape: TreeShape, leaf_value: LeafValue) -> list[Place]:
     """Give each branch its points, and return those that a row can take."""
     data, gradient, members = place.rows
     by_branch, sums = data.partition(members, node.router, gradient)
-    parent, branches = place.log_odds, []
+    parent, branches = place.step, []
     if parent is None:
-        parent = leaf_value(0.0, sum(t for t, _ in sums), sum(o for _, o in sums), prior)
+        parent = leaf_value(0.0, sum(t for t, _ in sums), sum(o for _, o in sums))
     for branch, (target, other) in enumerate(sums):
-        log_odds = leaf_value(parent, target, other, prior)
-        node.children[branch] = round(log_odds * shape.learning_rate * POINTS_PER_LOG_ODDS)
+        step = leaf_value(parent, target, other)
+        node.children[branch] = round(step * shape.learning_rate * POINTS_PER_LOG_ODDS)
         if branch in node.router.branches.tobytes():
             trail, seed = (*place.trail, (node, branch)), subseed(place.seed, 3 + branch)
-            branches.append(
-                Place(trail, seed, NodeRows(data, gradient, by_branch[branch]), log_odds)
-            )
+            branches.append(Place(trail, seed, NodeRows(data, gradient, by_branch[branch]), step))
     return branches

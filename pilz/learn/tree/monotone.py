@@ -6,7 +6,6 @@ earlier branch must lie at or below all those under a later one. Missing is outs
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,17 +15,15 @@ from pilz.learn.kernels import Codes
 from pilz.learn.tree.histogram import LEFT, NEUTRAL, RIGHT
 from pilz.model.base import Floats, Ints, Mask
 
-if TYPE_CHECKING:
-    from pilz.learn.tree.node import TreeNode
-    from pilz.learn.tree.splitting import SplitTable
 
-
-def _rising(table: "SplitTable", groupings: Sequence[Grouping]) -> list[tuple[int, Ints]]:
-    """Each axis that has a direction, with its groups from the lowest risk to the highest."""
-    pairs = ((axis, groupings[axis.feature]) for axis in table.axes)
+def rising_groups(
+    axes: Sequence[tuple[int, Codes]], groupings: Sequence[Grouping]
+) -> list[tuple[int, Ints]]:
+    """Return each axis that has a direction, with its groups from the lowest risk up."""
+    pairs = ((groups, groupings[feature]) for feature, groups in axes)
     return [
-        (at, np.unique(axis.groups[1 : grouping.unseen]).astype(np.int64)[:: grouping.direction])
-        for at, (axis, grouping) in enumerate(pairs)
+        (at, np.unique(groups[1 : grouping.unseen]).astype(np.int64)[:: grouping.direction])
+        for at, (groups, grouping) in enumerate(pairs)
         if grouping.direction
     ]
 
@@ -41,34 +38,8 @@ def in_order(branches: Codes, rising: Sequence[tuple[int, Ints]]) -> Codes:
     return np.asarray(NEUTRAL + right.astype(np.int8) - left, dtype=np.uint8)
 
 
-def ordered_branches(table: "SplitTable", groupings: Sequence[Grouping]) -> Codes:
-    """The table's branches, changed where they go against a direction."""
-    rising = _rising(table, groupings)
-    return in_order(table.branches, rising) if rising else table.branches
-
-
-def leaf_order(root: "TreeNode", groupings: Sequence[Grouping]) -> Ints:
-    """Pairs of runs of a flat tree's places. No leaf of the first may exceed one of the second."""
-    nodes, found = list(root.nodes()), set[tuple[int, ...]]()
-    number = {id(node): at for at, node in enumerate(nodes)}
-
-    def run(node: "TreeNode", branch: int) -> tuple[int, int]:
-        if isinstance(child := node.children[branch], int):
-            return 3 * number[id(node)] + branch, 3 * number[id(node)] + branch + 1
-        return 3 * number[id(child)], 3 * (number[id(child)] + len(list(child.nodes())))
-
-    for node in nodes:
-        for axis, groups in _rising(node.table, groupings):
-            lines = node.table.branches.take(groups, axis=axis).swapaxes(0, axis)
-            # Each against neutral, where an unseen value sends a row whose rule tests it.
-            for side, (low, high) in ((LEFT, (LEFT, NEUTRAL)), (RIGHT, (NEUTRAL, RIGHT))):
-                if ((lines[:-1] == side) != (lines[1:] == side)).any():
-                    found.add((*run(node, low), *run(node, high)))
-    return np.array(sorted(found), dtype=np.int64).reshape(-1, 4)
-
-
 @kernel
-def pool_violators(values: Floats, mass: Floats, is_leaf: Mask, order: Ints) -> None:
+def pool_violators(values: Floats, hessian: Floats, is_leaf: Mask, order: Ints) -> None:
     """Give leaves that are out of `order` their common mean, until none is. Equal ones stay so."""
     is_sorted = False
     while not is_sorted:
@@ -83,7 +54,10 @@ def pool_violators(values: Floats, mass: Floats, is_leaf: Mask, order: Ints) -> 
                 is_sorted, total, weight = False, 0.0, 0.0
                 for place in range(len(values)):
                     if is_leaf[place] and (values[place] == high or values[place] == low):
-                        total, weight = total + values[place] * mass[place], weight + mass[place]
+                        total, weight = (
+                            total + values[place] * hessian[place],
+                            weight + hessian[place],
+                        )
                 for place in range(len(values)):
                     if is_leaf[place] and (values[place] == high or values[place] == low):
                         values[place] = total / weight

@@ -11,7 +11,8 @@ from pilz.cores import kernel
 from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.kernels import Codes, Index
 from pilz.learn.tree.binned_data import Router
-from pilz.learn.tree.histogram import CODES, NEUTRAL
+from pilz.learn.tree.histogram import CODES, LEFT, NEUTRAL, RIGHT
+from pilz.learn.tree.monotone import rising_groups
 from pilz.learn.tree.splitting import SplitTable
 from pilz.model.base import Ints
 
@@ -101,3 +102,24 @@ def _places(
             is_open |= nodes[position] > 0
         is_root = False
     return places
+
+
+def leaf_order(root: TreeNode, groupings: Sequence[Grouping]) -> Ints:
+    """Pairs of runs of a flat tree's places. No leaf of the first may exceed one of the second."""
+    nodes, found = list(root.nodes()), set[tuple[int, ...]]()
+    number = {id(node): at for at, node in enumerate(nodes)}
+
+    def run(node: TreeNode, branch: int) -> tuple[int, int]:
+        if isinstance(child := node.children[branch], int):
+            return 3 * number[id(node)] + branch, 3 * number[id(node)] + branch + 1
+        return 3 * number[id(child)], 3 * (number[id(child)] + len(list(child.nodes())))
+
+    for node in nodes:
+        axes = [(axis.feature, axis.groups) for axis in node.table.axes]
+        for axis, groups in rising_groups(axes, groupings):
+            lines = node.table.branches.take(groups, axis=axis).swapaxes(0, axis)
+            # Each against neutral, where an unseen value sends a row whose rule tests it.
+            for side, (low, high) in ((LEFT, (LEFT, NEUTRAL)), (RIGHT, (NEUTRAL, RIGHT))):
+                if ((lines[:-1] == side) != (lines[1:] == side)).any():
+                    found.add((*run(node, low), *run(node, high)))
+    return np.array(sorted(found), dtype=np.int64).reshape(-1, 4)

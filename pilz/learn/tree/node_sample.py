@@ -13,7 +13,7 @@ from pilz.learn.weighted_draw import draw_into, sums
 from pilz.model.base import Floats
 from pilz.settings.train import Train
 
-_FEWEST_ROWS, _ENOUGH = 400, 3.0
+_FEWEST_ROWS, _MAX_EFFECTIVE_SIZE_MULTIPLE = 400, 3.0
 """Past so many times the node's effective size, more rows hardly lower a split's noise."""
 
 
@@ -39,7 +39,11 @@ class NodeRows(NamedTuple):
 
 
 def node_sample(
-    node: NodeRows, settings: Train, most_rows: int, seed: int, enough: float = _ENOUGH
+    node: NodeRows,
+    settings: Train,
+    most_rows: int,
+    seed: int,
+    enough: float = _MAX_EFFECTIVE_SIZE_MULTIPLE,
 ) -> NodeSample:
     """Draw each side on its own, a row being likelier where its gradient is larger."""
     data, gradient, members = node

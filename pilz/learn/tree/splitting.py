@@ -10,7 +10,7 @@ from pilz.cores import kernel
 from pilz.learn.encoding.grouping import Grouping
 from pilz.learn.kernels import Codes, Index, as_int
 from pilz.learn.tree import histogram
-from pilz.learn.tree.monotone import in_order, ordered_branches
+from pilz.learn.tree.monotone import in_order, rising_groups
 from pilz.learn.tree.node_sample import NodeSample
 from pilz.learn.tree.pair_screen import interactions
 from pilz.model.base import Floats, Ints
@@ -81,7 +81,8 @@ class Splitter:
         groups, heads = packed[:, _GROUPS:].astype(np.uint8), packed[:, :_GROUPS].tolist()
         axes = tuple(Axis(head[0], each, head[1]) for head, each in zip(heads, groups, strict=True))
         table = SplitTable(axes, branches.reshape([axis.size for axis in axes]))
-        branches = ordered_branches(table, self.groupings)
+        rising = rising_groups([(axis.feature, axis.groups) for axis in axes], self.groupings)
+        branches = in_order(table.branches, rising) if rising else table.branches
         return SplitTable(axes, branches, gain) if branches.min() < branches.max() else None
 
 

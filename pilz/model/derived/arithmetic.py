@@ -1,17 +1,14 @@
 """The difference, product or ratio of two numbers."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from pilz.model.base import Floats, Values
 from pilz.model.conditions import Predicate
-from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter
-
-if TYPE_CHECKING:
-    from pilz.model.words import Words
+from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter, Wording
 
 Operator = Literal["-", "*", "/"]
 
@@ -50,7 +47,7 @@ class Arithmetic(DerivedFeature):
 
         return writer.apply(self.operator, bounded(self.left), bounded(self.right))
 
-    def describe(self, predicate: Predicate, words: "Words") -> str:
+    def describe(self, predicate: Predicate, words: Wording) -> str:
         left, right = map(words.name, self.sources)
         return f"{left} {_WORDS[self.operator]} {right} is {words.values(predicate)}"
 

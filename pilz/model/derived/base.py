@@ -1,17 +1,15 @@
 """What every kind of derived feature does: it computes its values, its SQL and its wording."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol, TypeVar
 
 import polars as pl
 
 from pilz.model.base import Frozen, Level, Values
 from pilz.model.conditions import Condition, Predicate
 
-if TYPE_CHECKING:
-    from pilz.model.words import Words
-
+LookupKey = tuple[Level | None, ...]
 Expression = TypeVar("Expression")
 
 
@@ -48,6 +46,22 @@ class SqlWriter(Protocol[Expression]):
         """The MONTH, DAY or HOUR of a date or timestamp, in UTC if it has a zone."""
 
 
+class Wording(Protocol):
+    """What a derived feature is described with. `model.words.Words` has the details."""
+
+    def name(self, column: str) -> str: ...
+
+    def values(self, predicate: Predicate) -> str: ...
+
+    def named(self, predicate: Predicate) -> str: ...
+
+    def either(self, options: Sequence[str], rare: int, width: int) -> str: ...
+
+    def may_name(
+        self, columns: tuple[str, ...], bands: Mapping[str, tuple[float, ...]], key: LookupKey
+    ) -> bool: ...
+
+
 class DerivedFeature(Frozen):
     """A number for each row, made from the source's columns."""
 
@@ -67,7 +81,7 @@ class DerivedFeature(Frozen):
         """Its values in SQL."""
 
     @abstractmethod
-    def describe(self, predicate: Predicate, words: "Words") -> str:
+    def describe(self, predicate: Predicate, words: Wording) -> str:
         """A predicate on it, in plain words."""
 
     @property
@@ -88,3 +102,8 @@ class DerivedFeature(Frozen):
     def compared(self) -> Iterator[tuple[str, Iterable[Level | None]]]:
         """Each source with values that it is compared with, so that their kind can be checked."""
         return ((source, [0.0]) for source in self.sources)
+
+
+def with_derived(values: Values, derived: Iterable[DerivedFeature]) -> Values:
+    """Return the values with these features computed."""
+    return values | {feature.name: feature.compute(values) for feature in derived}

@@ -1,6 +1,6 @@
 """Dates as a person uses them: the hour, weekday, day or month, and the days between two."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -8,10 +8,7 @@ import polars as pl
 from pilz.model.base import Floats, Frozen, Values
 from pilz.model.columns import Column, Kind
 from pilz.model.conditions import OneOf, Predicate, Range
-from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter
-
-if TYPE_CHECKING:
-    from pilz.model.words import Words
+from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter, Wording
 
 CalendarPart = Literal["hour", "weekday", "day", "month"]
 
@@ -81,7 +78,7 @@ class Calendar(DerivedFeature):
             part = writer.date_part(self.part.upper(), self.of.column)
         return writer.case([(writer.condition(((self.of.usable,),)), part)])
 
-    def describe(self, predicate: Predicate, words: "Words") -> str:
+    def describe(self, predicate: Predicate, words: Wording) -> str:
         date = words.name(self.of.column)
         if self.part not in _NAMES or isinstance(predicate, OneOf):
             noun = "day of the month" if self.part == "day" else self.part
@@ -89,7 +86,7 @@ class Calendar(DerivedFeature):
         low, high = int(predicate.low or 1), int(predicate.high or 13)
         first, *rest = _NAMES[self.part][low - 1 : high - 1]
         span = f"{first} {'to' if rest[1:] else 'or'} {rest[-1]}" if rest else first
-        return f"the {self.part} of {date} is {span}" + " or missing" * predicate.missing
+        return f"the {self.part} of {date} is {span}" + (" or missing" if predicate.missing else "")
 
 
 class Elapsed(DerivedFeature):
@@ -111,6 +108,6 @@ class Elapsed(DerivedFeature):
         usable = writer.condition(((self.start.usable, self.end.usable),))
         return writer.case([(usable, writer.apply("/", seconds, writer.number(_DAY)))])
 
-    def describe(self, predicate: Predicate, words: "Words") -> str:
+    def describe(self, predicate: Predicate, words: Wording) -> str:
         start, end = map(words.name, self.sources)
         return f"days from {start} to {end} is {words.values(predicate)}"

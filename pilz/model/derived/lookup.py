@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,9 @@ from pydantic import Field
 
 from pilz.model.base import Floats, Level, Values
 from pilz.model.conditions import OneOf, Predicate, Range
-from pilz.model.derived.base import DerivedFeature, Expression, SqlWriter
-
-if TYPE_CHECKING:
-    from pilz.model.words import Words
+from pilz.model.derived.base import DerivedFeature, Expression, LookupKey, SqlWriter, Wording
 
 _LONG_LIST = 100
-LookupKey = tuple[Level | None, ...]
 
 
 class Lookup(DerivedFeature):
@@ -89,7 +85,7 @@ class Lookup(DerivedFeature):
             [writer.case([c], writer.number(0)) for c in cases(self.columns, grades)]
         )
 
-    def describe(self, predicate: Predicate, words: "Words") -> str:
+    def describe(self, predicate: Predicate, words: Wording) -> str:
         def passes(grade: int) -> bool:
             if isinstance(predicate, OneOf):
                 return False
@@ -111,7 +107,7 @@ class Lookup(DerivedFeature):
             words.either(shown, len(keys) - len(shown), len(self.columns)) if keys else "anything"
         )
         subject = " + ".join(map(words.name, self.columns))
-        return f"{subject} is {'not ' * (passes(0) and bool(keys))}{listed}"
+        return f"{subject} is {'not ' if passes(0) and keys else ''}{listed}"
 
     def _predicates(self, column: str, keys: Sequence[Level | None]) -> list[Predicate]:
         """Those of which one holds where the column has one of these keys."""

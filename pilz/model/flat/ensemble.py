@@ -1,7 +1,6 @@
 """An ensemble as arrays, and what can be computed from them for some rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +8,10 @@ from numpy.typing import NDArray
 from pilz.cores import idle_threads, in_parallel
 from pilz.model.base import Floats, Values
 from pilz.model.conditions import Predicate
+from pilz.model.derived import Derived
 from pilz.model.flat.coding import Coding, ValueCodes
 from pilz.model.flat.program import Program, run
-
-if TYPE_CHECKING:
-    from pilz.model.trees import Effect, Ensemble, Split
+from pilz.model.trees import Effect, Split
 
 Points = NDArray[np.int32]
 Shares = Sequence[Sequence[tuple[int, int]]]
@@ -25,10 +23,12 @@ _WORTH_A_THREAD = 10_000
 class FlatEnsemble:
     """Effects come first in every list, then the splits, each before its branches."""
 
-    def __init__(self, ensemble: "Ensemble") -> None:
-        self._derived = {feature.name: feature for feature in ensemble.derived}
-        self.effects = ensemble.effects
-        nodes = [node for tree in ensemble.trees for node in _walk(tree, 0, 0)]
+    def __init__(
+        self, derived: Sequence[Derived], effects: Sequence[Effect], trees: Sequence[Split]
+    ) -> None:
+        self._derived = {feature.name: feature for feature in derived}
+        self.effects = effects
+        nodes = [node for tree in trees for node in _walk(tree, 0, 0)]
         self.splits = [split for split, _, _ in nodes]
         rules = [rule for split in self.splits for rule in split.left_when + split.right_when]
         tests: dict[Predicate, int] = {}
@@ -51,10 +51,10 @@ class FlatEnsemble:
                 for split, source, depth in nodes
             ],
         )
-        self.baseline = sum(term.mean for term in ensemble.terms)
+        self.baseline = sum(effect.mean for effect in effects) + sum(tree.mean for tree in trees)
         self._total = _flat_shares([[(0, 1)]] * (len(self.effects) + len(self.splits)))
 
-    def _table(self, effect: "Effect") -> Points:
+    def _table(self, effect: Effect) -> Points:
         coding = self._codings[effect.feature]
         table = np.full(coding.size, effect.otherwise - effect.mean, dtype=np.int32)
         for predicate, points in reversed(effect.cases):
@@ -89,11 +89,11 @@ class FlatEnsemble:
         chunks = [{n: s.slice(at, step) for n, s in values.items()} for at in range(0, size, step)]
         return np.hstack(in_parallel(of, chunks))
 
-    def masses(self, values: Values, weight: Floats) -> list[tuple[Points, Floats]]:
+    def branch_weights(self, values: Values, weight: Floats) -> list[tuple[Points, Floats]]:
         """For each effect and split: the moves that it can make, and the weight that makes each."""
-        codes, masses = self._codes(values), np.zeros((len(self.splits), 3))
+        codes, branch_weights = self._codes(values), np.zeros((len(self.splits), 3))
         moved = np.zeros((1, len(weight)), dtype=np.int32)
-        run(codes, *self._program, *self._total, moved, weight.astype(np.float64), masses)
+        run(codes, *self._program, *self._total, moved, weight.astype(np.float64), branch_weights)
         by_code = [
             (
                 table,
@@ -101,14 +101,14 @@ class FlatEnsemble:
             )
             for effect, table in zip(self.effects, self._tables, strict=True)
         ]
-        return [*by_code, *zip(self._program.splits[:, 4:], masses, strict=True)]
+        return [*by_code, *zip(self._program.splits[:, 4:], branch_weights, strict=True)]
 
 
 def _size(values: Values) -> int:
     return len(next(iter(values.values()), ()))
 
 
-def _walk(split: "Split", source: int, depth: int) -> Iterator[tuple["Split", int, int]]:
+def _walk(split: Split, source: int, depth: int) -> Iterator[tuple[Split, int, int]]:
     """Each split with the mask of its rows, as `program.run` numbers them, and its depth."""
     yield split, source, depth
     for branch, child in enumerate(split.children):

@@ -93,9 +93,9 @@ def _test(codes: ValueCodes, test: Table, passes: Bytes, mask: Bytes) -> None:
 def run(
     codes: ValueCodes, effects: Table, moves: Table, tests: Table, passes: Bytes,
     rule_tests: Table, rule_starts: Table, splits: Table, share_starts: Table, shares: Table,
-    moved: Table, weight: Floats, masses: Floats,
+    moved: Table, weight: Floats, branch_weights: Floats,
 ) -> None:  # fmt: skip
-    """Add every move's shares to `moved`. Given a `weight`, also sum it by branch in `masses`."""
+    """Add every move's shares to `moved`. Given a `weight`, also sum it in `branch_weights`."""
     rows, depth = moved.shape[1], 0
     for split in range(len(splits)):
         depth = max(depth, splits[split, 1] + 1)
@@ -151,6 +151,6 @@ def run(
                     x += some[row] * first[row]
                     y += some[row] * second[row]
                     z += some[row] * third[row]
-                masses[split, 0] += x
-                masses[split, 1] += y
-                masses[split, 2] += z
+                branch_weights[split, 0] += x
+                branch_weights[split, 1] += y
+                branch_weights[split, 2] += z

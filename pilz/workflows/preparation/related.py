@@ -12,7 +12,7 @@ from pilz.darkwing.relation import Field, readable
 from pilz.darkwing.sampling.budget import plan_budget
 from pilz.darkwing.sampling.pool import Pool, sample_of
 from pilz.darkwing.sources.stated_time import with_stated_time
-from pilz.darkwing.sources.weights import columns_in
+from pilz.darkwing.targets.weights import columns_in
 from pilz.errors import DataError, JobError
 from pilz.inspection.event_leaks import EventLeaks, Probes, probes_of
 from pilz.inspection.evidence import LOOKED_AT, is_id_name

@@ -9,7 +9,7 @@ import numpy as np
 from pilz.darkwing.aggregates.checks import count_filled
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Relation
-from pilz.darkwing.sources.labels import without_label
+from pilz.darkwing.targets.classes import without_label
 from pilz.errors import PilzError
 from pilz.evaluation.sentences import percent
 from pilz.inspection.evidence import ENOUGH, falls_short

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Relation, readable
-from pilz.darkwing.sources.labels import Classes, LabelCounts, classes_to_learn, count_labels
 from pilz.darkwing.sources.stated_time import with_stated_time
-from pilz.darkwing.sources.weights import columns_in, stated_weight
 from pilz.darkwing.splits.plan import plan_split
 from pilz.darkwing.splits.table import Extras, LabelledTable
+from pilz.darkwing.targets.classes import Classes
+from pilz.darkwing.targets.column import LabelCounts, classes_to_learn, count_labels
+from pilz.darkwing.targets.weights import columns_in, stated_weight
 from pilz.errors import JobError
 from pilz.inspection.entities import likely_entity
 from pilz.model.columns import Column, Kind

@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime
 import numpy as np
 
 from pilz.darkwing.sampling.pool import Pool, whole_entities
-from pilz.darkwing.sources.labels import Classes
 from pilz.darkwing.sources.stated_time import time_span
+from pilz.darkwing.targets.classes import Classes
 from pilz.errors import DataError, JobError
 from pilz.evaluation.sentences import percent
 from pilz.inspection.evidence import ENOUGH, go_together, is_rare
@@ -161,9 +161,8 @@ def _rounded(delay: float, time: Column) -> tuple[float, str | float]:
     days = delay / time.kind.ticks_a_day
     unit, count = ("day", days) if days >= 1 else ("hour", days * 24)
     count = math.ceil(round(count, 6))
-    return count * SECONDS[unit] / SECONDS[
-        "day"
-    ] * time.kind.ticks_a_day, f"{count} {unit}{'s' * (count != 1)}"
+    rounded = count * SECONDS[unit] / SECONDS["day"] * time.kind.ticks_a_day
+    return rounded, f"1 {unit}" if count == 1 else f"{count} {unit}s"
 
 
 def refuse_uneven_times(time: Column, rows: Rows, classes: Classes) -> None:

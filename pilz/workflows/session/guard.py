@@ -79,8 +79,8 @@ def _read(job: Job) -> Iterator[tuple[str, str]]:
         if source.query_file:
             yield f"read as {section}.query_file", str(source.query_file)
     for related in job.features.related:
-        if (file := related.url or related.query_file) and is_path(str(file)):
-            yield f"read as the related table {related.title!r}", _files_of(str(file))
+        for file in filter(is_path, map(str, filter(None, (related.url, related.query_file)))):
+            yield f"read as the related table {related.title!r}", _files_of(file)
 
 
 def _files_of(url: str) -> str:

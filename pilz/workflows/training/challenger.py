@@ -4,12 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from pilz.darkwing.out_of_sample import SAMPLE_ROWS, out_of_sample, with_columns, with_split
+from pilz.darkwing.out_of_sample import (
+    NO_SKETCH,
+    SAMPLE_ROWS,
+    out_of_sample,
+    with_columns,
+    with_split,
+)
 from pilz.darkwing.related.tables import with_related
 from pilz.darkwing.sampling.pool import sample_of
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, listing
 from pilz.evaluation.comparison import Comparison, compared
+from pilz.inspection.evidence import ENOUGH, rarer_class_rows
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints
 from pilz.model.model import StoredModel
@@ -18,9 +25,6 @@ from pilz.model.training.timeline import SEEN_BY_ALL
 from pilz.settings.job import Job
 from pilz.settings.source import Source
 from pilz.workflows.training.tuning import cross_calibrated, was_tuned_on
-
-_FEWEST_ROWS = 20
-"""Of the second-largest class."""
 
 
 class IncomparableError(DataError):
@@ -98,9 +102,11 @@ def side_by_side(
         is_alike = np.equal if as_tuned else np.greater_equal
         fair = shared & is_alike(_knows_until(new, ours), _knows_until(current, theirs))
         fair |= shared & (ours == 0) & (theirs == 0) & as_tuned
-        shared = fair if _are_enough(rows.label[fair]) else shared
+        shared = fair if rarer_class_rows(rows.label[fair]) >= ENOUGH else shared
     rows = rows.where(shared)
-    if not _are_enough(rows.label):
+    if not (current.training.sketch and new.training.sketch):
+        raise IncomparableError(NO_SKETCH)
+    if rarer_class_rows(rows.label) < ENOUGH:
         raise IncomparableError(
             "Too few rows are known to be held out by both; keep train.seed, source.key and "
             "`holdout` the same."
@@ -111,10 +117,6 @@ def side_by_side(
         _probabilities(new, rows, ours[shared], as_tuned, is_training),
     )
     return compared((current.id, new.id), predicted, rows.label, rows.weight, rows.split_hash)
-
-
-def _are_enough(label: Ints) -> bool:
-    return bool(np.sort(np.bincount(label, minlength=2))[-2] >= _FEWEST_ROWS)
 
 
 def _knows_until(model: StoredModel, held_out_by: Ints) -> Floats:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pilz.evaluation.classes.metrics import auc_error, metrics_of, slice_figures
 from pilz.evaluation.intervals import design_effect
-from pilz.evaluation.metrics import auc_error, metrics_of, slice_figures
 from pilz.inspection.evidence import is_rare
 from pilz.inspection.screening import Screened
 from pilz.inspection.single_feature import best_single_feature

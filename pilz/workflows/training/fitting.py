@@ -15,12 +15,14 @@ from pilz.inspection.time.time_column import is_birth_date, moves_with
 from pilz.learn.derived.calendar import DateFeatures, date_features, is_season
 from pilz.learn.fit import Fitted, Learner
 from pilz.learn.folds import Fold
+from pilz.learn.losses.log_loss import class_losses
 from pilz.learn.sampler import Rows, Sampler
 from pilz.model.columns import Column
 from pilz.model.derived.arithmetic import Arithmetic
-from pilz.model.model import StoredModel, TrainedTarget, Training
+from pilz.model.model import StoredModel, Training
 from pilz.model.predictor import probabilities
 from pilz.model.related import RelatedTables
+from pilz.model.target import SeveralClasses, TwoClasses
 from pilz.model.training.choice import columns_last
 from pilz.model.training.record import Record
 from pilz.model.training.size_cut import SizeCut
@@ -62,7 +64,7 @@ def fit_model(
     numbers = range(split.n_folds + 1)
     folds = [Fold(split, number, screened.hidden.get(number, frozenset())) for number in numbers]
     learner = Learner(sampler, folds, settings)
-    learner.grow(screened.usable, dates, len(labels), on_tree)
+    learner.grow(screened.usable, dates, class_losses(len(labels)), on_tree)
     progress("Measuring")
     finished = partial(_measured, job, source, split, sampler.rows, screened)
     model = within_budget(learner, settings.sql_budget(len(labels)), len(screened.usable), finished)
@@ -166,7 +168,8 @@ def _measured(
         sketch=sketch_of(predictor, inputs, entity, rows, rows.held_out_by(split)),
     )
     names = tuple(label.name for label in labels)
-    target = TrainedTarget(
+    kind = TwoClasses if len(source.classes.labels) == 2 else SeveralClasses
+    target = kind(
         column=source.classes.column.name, classes=names, base_rates=tuple(rates.tolist())
     )
     # The file holds nothing of a column that scoring does not read. But a fold may well have

@@ -164,10 +164,8 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
     total = sum(found.classes.values())
     shares = [f"{name}: {rows:,} rows, {rows / total:.2%}" for name, rows in found.classes.items()]
     columns = [f"{name}: {kind}" for name, kind in found.features.items()]
-    columns = [
-        *columns[:_LISTED],
-        *[f"and {len(columns) - _LISTED:,} more"] * (len(columns) > _LISTED),
-    ]
+    if len(columns) > _LISTED:
+        columns[_LISTED:] = [f"and {len(columns) - _LISTED:,} more"]
     columns += leak_cautions(found.likely_leaks, found.left_out)
     chosen = defaultdict[str, list[str]](list)
     for choice in found.choices:
@@ -178,15 +176,13 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
     columns += chosen["features"]
     if any(choice.key == "features.exclude" for choice in found.choices):
         columns.append("To use such a column, move it from `exclude` to `keep`.")
-    columns += [
-        "Check the cutoff: each row sees related rows whose `time` is no later than it.",
-    ] * bool(found.cutoff)
-    source = [
-        "The password is not kept here. Set PGPASSWORD, TRINO_PASSWORD or the like."
-    ] * found.needs_password
-    source += ["With a `key`, each score names its row. Without one, scores are in row order."] * (
-        not found.key
-    )
+    source = []
+    if found.cutoff:
+        columns += ["Check the cutoff: a row sees related rows whose `time` is no later than it."]
+    if found.needs_password:
+        source += ["The password is not kept here. Set PGPASSWORD, TRINO_PASSWORD or the like."]
+    if not found.key:
+        source += ["With a `key`, each score names its row. Without one, scores are in row order."]
     holdout = chosen["holdout"]
     if found.time and not found.cutoff:
         holdout.append("Pilz learns from earlier rows and is tested on later ones.")

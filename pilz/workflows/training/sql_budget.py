@@ -6,7 +6,7 @@ import numpy as np
 
 from pilz.codegen.export import plain_size
 from pilz.errors import JobError
-from pilz.evaluation.metrics import log_loss_of, metrics_of
+from pilz.evaluation.classes.metrics import log_loss_of, metrics_of
 from pilz.learn.fit import Fitted, Learner
 from pilz.model.model import StoredModel
 from pilz.model.training.score_histogram import score_histograms

@@ -100,7 +100,7 @@ def at_deployed_level(model: StoredModel, rows: Rows, held_out_by: Ints) -> Floa
         wanted = inside.weight @ probabilities(deployed)
         for _ in range(8):
             gap = np.log(wanted / (inside.weight @ probabilities(log_odds[mask])))
-            log_odds[mask] += gap[1] - gap[0] if model.target.is_binary else gap
+            log_odds[mask] += gap[1] - gap[0] if model.target.has_one_score else gap
     return log_odds
 
 

@@ -8,9 +8,9 @@ import pilz
 from pilz.codegen import nodes
 from pilz.darkwing.sampling.budget import Budget, plan_budget
 from pilz.darkwing.sampling.pool import Pool
-from pilz.darkwing.sources.labels import classes_to_learn, count_labels
 from pilz.darkwing.splits.plan import plan_split
 from pilz.darkwing.splits.table import LabelledTable, Query
+from pilz.darkwing.targets.column import classes_to_learn, count_labels
 from pilz.learn.sampler import Region
 from pilz.model.conditions import Range, Step
 from pilz.model.training.split import Role

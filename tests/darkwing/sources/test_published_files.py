@@ -226,3 +226,39 @@ def test_any_spelling_reads_back_equal(
     file.write_bytes(gzip.compress(data) if zipped else data)
     found = read(file, csv={"encoding": encoding.removesuffix("-sig")})
     assert found.rows() == [(at, *row) for at, row in enumerate(rows)]
+
+
+def test_years_may_have_two_digits_or_four(saved):
+    found = read(saved("due\n09/08/16\n9/13/2016\n")).to_series().to_list()
+    assert found == [date(2016, 9, 8), date(2016, 9, 13)]
+
+
+def test_a_stated_format_makes_dates_of_digits_that_all_fit_it(saved):
+    file = saved("day,amount\n930705,930705\n010203,12\n")
+    found = read(file, csv={"date_format": "%y%m%d"})
+    assert found.rows() == [(date(1993, 7, 5), 930705), (date(2001, 2, 3), 12)]
+
+
+def test_ids_saved_with_a_point_are_whole_numbers(saved):
+    assert read(saved("id,x\n1001.0,1.0\n1002.0,1.5\n")).dtypes == [pl.Int64, pl.Float64]
+
+
+def test_json_keeps_quoted_digits_and_lists(saved):
+    line = '{"zip": "90210", "n": 3, "tags": ["a"], "of": {"day": "2024-03-31", "sum": "$1.50"}}\n'
+    assert read(saved(line, "rows.jsonl")).rows() == [("90210", 3, ["a"], date(2024, 3, 31), 1.5)]
+
+
+def test_an_encoding_that_failed_is_not_proposed_again(saved):
+    with pytest.raises(pilz.DataError, match="not cp1252 text.*to utf-16 or gbk"):
+        read(saved("id,name\n1,丂\n", encoding="gbk"), csv={"encoding": "cp1252"})
+
+
+def test_a_second_sheet_is_a_related_table(tmp_path):
+    import xlsxwriter
+
+    frame = tables.customers(1000)
+    with xlsxwriter.Workbook(file := tmp_path / "book.xlsx") as book:
+        frame.select("id", "churned").write_excel(book, "Labels")
+        frame.select("id", "logins").write_excel(book, "Use")
+    pilz.init(file, "churned", table="Labels", related="Use", out=tmp_path / "job.yaml")
+    assert list(pilz.train(tmp_path / "job.yaml").summary.importances) == ["logins of Use"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pilz.evaluation.ranking import Cut, Ranking, Side
+from pilz.evaluation.classes.ranking import Cut, Ranking, Side
 from pilz.model.base import Floats
 from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.model.words import FEWEST_ROWS_SHOWN, in_natural_order

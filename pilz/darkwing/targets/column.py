@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, case, name, whole
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.values import literal, read
+from pilz.codegen.values import read
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field, Relation
 from pilz.darkwing.sources.keys import key_checksum, null_key
-from pilz.darkwing.sources.weights import is_sound, or_one, unsound
+from pilz.darkwing.targets.classes import Classes, Label
+from pilz.darkwing.targets.weights import is_sound, or_one, unsound
 from pilz.errors import DataError, JobError, did_you_mean, listing
 from pilz.model.base import Level
 from pilz.model.columns import FALSE_WORDS, MISSING_WORDS, TRUE_WORDS, Column, Kind
-from pilz.model.model import TrainedTarget
+from pilz.model.target import TrainedTarget
 from pilz.settings.job import Target
 
 MOST_CLASSES = 50
@@ -29,17 +29,6 @@ REST = "(the rest)"
 _NO_LABEL = MISSING_WORDS - {"none"}
 """Beside yes and no, these say that the answer is not known. "None" is an answer."""
 _COMPANIONS = {"y": ("n", "yes"), "n": ("y", "no"), "t": ("f", "true"), "f": ("t", "false")}
-
-
-@dataclass(frozen=True)
-class Label:
-    """One value of the target, in all its spellings."""
-
-    name: str
-    spellings: tuple[Level, ...]
-    rows: int
-    weight: float = 0
-    """The sum of its rows' stated weights, or their number."""
 
 
 @dataclass(frozen=True)
@@ -68,54 +57,6 @@ class LabelCounts:
         return next(
             (self.labels[w] for w in (*wanted, _as_number(folded)) if w in self.labels), None
         )
-
-
-@dataclass(frozen=True)
-class Classes:
-    """The classes that a model tells apart, in the order of their numbers."""
-
-    column: Column
-    labels: tuple[Label, ...]
-    """For a binary target: the rest, then the positive value."""
-    stated_weight: Sql | None = None
-    factors: tuple[float, ...] = ()
-    """For each class, what its rows' weights are multiplied by to reach `target.base_rate`."""
-
-    def weight(self, dialect: Dialect) -> Sql | None:
-        """How many rows a row stands for; None if each stands for itself."""
-        stated = self.stated_weight.copy() if self.stated_weight else None
-        if not self.factors:
-            return stated
-        is_target = nodes.equal(self.index(dialect), whole(1))
-        factor = case(
-            [(is_target, dialect.double(self.factors[1]))], dialect.double(self.factors[0])
-        )
-        return nodes.apply(exp.Mul, stated, factor) if stated else factor
-
-    @property
-    def totals(self) -> list[float]:
-        """The weight of each class."""
-        factors = self.factors or [1.0] * len(self.labels)
-        return [label.weight * factor for label, factor in zip(self.labels, factors, strict=True)]
-
-    def at_base_rate(self, rate: float | None) -> "Classes":
-        """With the class that the table has too few of weighted up, as if it had been sampled."""
-        if rate is None:
-            return self
-        if len(self.labels) > 2:
-            raise JobError("target.base_rate needs two classes. Set target.positive, or remove it.")
-        other, target = (label.weight for label in self.labels)
-        ratio = float(f"{rate / (1 - rate) * other / target:.9g}")
-        return replace(self, factors=(1.0, ratio) if ratio > 1 else (1 / ratio, 1.0))
-
-    def index(self, dialect: Dialect) -> Sql:
-        """The number of a row's class; NULL if it has no label."""
-        whens = []
-        for index, label in enumerate(self.labels):
-            listed = [literal(value, self.column.kind, dialect) for value in label.spellings]
-            whens.append((nodes.among(read(self.column, dialect), listed), whole(index)))
-        counts = nodes.below(whole(0), self.stated_weight.copy()) if self.stated_weight else None
-        return case([(counts, case(whens))]) if counts else case(whens)
 
 
 def count_labels(
@@ -222,7 +163,7 @@ def _as_number(label: str) -> str:
 def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
     """The classes that the job asks for, or an error that says why there are none."""
     column, labels = label_counts.column, list(label_counts.labels.values())
-    counted = " A row whose `weight` is 0 does not count." * bool(label_counts.weight)
+    counted = " A row whose `weight` is 0 does not count." if label_counts.weight else ""
     if not labels:
         empty = (
             f"{column.name!r} is missing in every row"
@@ -252,7 +193,7 @@ def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
 
 def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
     """A trained model's classes among these rows. One that is absent has no rows."""
-    if not target.is_binary:  # a part of its classes must not be taken for yes and no
+    if not target.has_one_score:  # a part of its classes must not be taken for yes and no
         names = {
             value: _fold(_shown(value, label_counts.column.kind)) for value in label_counts.values
         }
@@ -262,7 +203,7 @@ def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
         )
     labels = list(label_counts.labels.values())
     found = [
-        label_counts.find(each, or_synonym=target.is_binary) or Label(each, (), 0)
+        label_counts.find(each, or_synonym=target.has_one_score) or Label(each, (), 0)
         for each in target.classes
     ]
     strange = [label.name for label in labels if label not in found]
@@ -319,9 +260,3 @@ def has_labels(engine: Engine, relation: Relation, column: str) -> bool:
     pipeline = Pipeline(relation.select)
     labelled = pipeline.select([whole(1)], nodes.not_null(name(target.name))).limit(1, copy=False)
     return len(engine.scan(pipeline.finish(labelled))) > 0
-
-
-def without_label(engine: Engine, relation: Relation, classes: Classes) -> Relation:
-    """Narrow the relation to its rows that have no label."""
-    rows = nodes.select_from(relation.select.subquery("pilz_rows"))
-    return replace(relation, select=rows.where(nodes.is_null(classes.index(engine.dialect))))

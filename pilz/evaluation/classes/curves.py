@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pilz.evaluation.classes.ranking import Ranking
 from pilz.evaluation.intervals import Estimate, share
-from pilz.evaluation.ranking import Ranking
 from pilz.evaluation.timed_rows import TimedRows
 from pilz.model.base import Floats
 

@@ -1,0 +1,1 @@
+"""Where labels come from. A source of labels gives `Classes`, which sampling goes by."""

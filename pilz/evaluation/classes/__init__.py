@@ -1,0 +1,1 @@
+"""The figures that only classes have: rankings, their curves, and the scorecard."""
