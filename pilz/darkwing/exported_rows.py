@@ -88,7 +88,7 @@ def exported_with_related(
         elif related.frame is not None:  # expect a table of its name
             events = filtered(table_named(related.title, section, into), place, section, sql)
         else:
-            events = exported_rows(place, section, each.columns, sql)
+            events = exported_rows(place, section, [c for c in each.columns if c.name != TIME], sql)
         if related.time and each.time and each.time.name == TIME:
             time = named(sql.expression(related.time, f"{section}.time"), TIME)
             events = select_from(events.subquery("pilz_rows"), [exp.Star(), time])

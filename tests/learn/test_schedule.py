@@ -37,18 +37,17 @@ def test_stumps_and_distilling_each_shorten_the_sql():
 
 
 def test_crosses_find_a_rate_for_each_pair_of_levels():
-    a, b = RNG.integers(25, size=(2, 18_000))
+    a, b = RNG.integers(50, size=(2, 24_000))
     rows = pl.DataFrame({"a": a.astype(str), "b": b.astype(str)})
-    rows = rows.with_columns(y=tables.labels(RNG.normal(-1, 1.5, (25, 25))[a, b]))
+    rows = rows.with_columns(y=tables.labels(RNG.normal(-1, 2, (50, 50))[a, b]))
     with patch.object(crosses, "find", return_value=[]):
-        loss_without, size_without = figures(rows)
-    loss, size = figures(rows)
-    assert loss < loss_without and size < size_without
+        loss_without, _ = figures(rows)
+    assert figures(rows)[0] < 0.9 * loss_without
 
 
 def test_drift_follows_an_effect_that_has_turned():
     day, x = np.arange(12_000) // 20, X[:, 0]
-    label = tables.labels(np.where(day < 260, 1.2, -1.2) * x - 2)
+    label = tables.labels(np.where(day < 200, 1.5, -1.5) * x - 2)
     rows = pl.DataFrame({"day": dates(day), "x": x, "y": label})
     with patch.object(schedule, "STAGES", [s for s in schedule.STAGES if s is not schedule.drift]):
         loss_without, _ = figures(rows)

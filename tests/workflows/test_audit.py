@@ -57,7 +57,7 @@ def test_a_pause_that_the_table_has_had_before_is_no_stop(daily, has_stopped):
     ],
 )
 def test_a_broken_feature_exits_with_3_unless_forced(trained, broken, words):
-    rows = tables.customers(6000, shift=-1.5)
+    rows = tables.customers(16_000, shift=-1.5)
     pilz.train(trained.write(rows, train={}).job)
     pilz.score(trained.job)
     before = trained.read()
@@ -120,7 +120,7 @@ def test_the_sampled_training_table_itself_passes():
 
 
 def test_a_batch_too_small_to_judge_sets_no_precedent(trained):
-    rows = tables.customers(6000, shift=-1.5)
+    rows = tables.customers(16_000, shift=-1.5)
     pilz.train(trained.write(rows, train={}).job)
     trained.warehouse.load("data", rows.head(1).with_columns(logins=pl.col("logins") * 0))
     pilz.score(trained.job)

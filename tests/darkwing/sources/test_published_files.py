@@ -249,16 +249,16 @@ def test_json_keeps_quoted_digits_and_lists(saved):
 
 
 def test_an_encoding_that_failed_is_not_proposed_again(saved):
-    with pytest.raises(pilz.DataError, match="not cp1252 text.*to utf-16 or gbk"):
+    with pytest.raises(pilz.DataError, match=r"not cp1252 text.*to utf-16 or gbk"):
         read(saved("id,name\n1,丂\n", encoding="gbk"), csv={"encoding": "cp1252"})
 
 
 def test_a_second_sheet_is_a_related_table(tmp_path):
     import xlsxwriter
 
-    frame = tables.customers(1000)
+    frame = tables.customers(1000).rename({"id": "user_id"})
     with xlsxwriter.Workbook(file := tmp_path / "book.xlsx") as book:
-        frame.select("id", "churned").write_excel(book, "Labels")
-        frame.select("id", "logins").write_excel(book, "Use")
+        frame.select("user_id", "churned").write_excel(book, "Labels")
+        frame.select("user_id", "logins").write_excel(book, "Use")
     pilz.init(file, "churned", table="Labels", related="Use", out=tmp_path / "job.yaml")
     assert list(pilz.train(tmp_path / "job.yaml").summary.importances) == ["logins of Use"]
