@@ -32,7 +32,7 @@ class Ddl:
         self.engine, self.run, self.sql = engine, engine.run, engine.sql
 
     def schema_of(self, table: exp.Table) -> str:
-        """The name of the table's schema, as SQL."""
+        """Return the name of the table's schema, as SQL."""
         return self.sql(exp.table_(table.db, table.catalog or None, quoted=True))
 
     def create_schema(self, table: exp.Table) -> None:
@@ -42,13 +42,13 @@ class Ddl:
     def create(
         self, table: exp.Table, rows: exp.Select, comment: str, *, scans: bool = False
     ) -> None:
-        """A new table with a comment. The caller's transaction makes the two one step."""
+        """Create a table with a comment. The caller's transaction makes the two one step."""
         self.create_schema(table)
         self.run(f"CREATE TABLE {self.sql(table)} AS {self.sql(rows)}", scans=scans)
         self.run(f"COMMENT ON TABLE {self.sql(table)} IS {self.engine.quoted(comment)}")
 
     def create_temporary(self, table: exp.Table, rows: exp.Select) -> None:
-        """A table that no other connection sees."""
+        """Create a table that no other connection sees."""
         head = f"CREATE TEMPORARY TABLE {self.sql(table)}{self.temporary_options}"
         self.run(f"{head} AS\n{self.sql(rows)}", scans=True)
 
@@ -73,7 +73,7 @@ class Ddl:
                 self.run(f"ALTER TABLE {self.sql(table)} {change}")
 
     def delete(self, table: exp.Table, alias: str, condition: Sql) -> None:
-        """Not TRUNCATE, which would show an open transaction an empty table."""
+        """Delete rows. TRUNCATE would show an open transaction an empty table."""
         self.run(
             f"DELETE FROM {self.sql(table)} AS {self.sql(name(alias))} WHERE {self.sql(condition)}"
         )
@@ -89,7 +89,7 @@ class StagedDdl(Ddl, ABC):
 
     @abstractmethod
     def tables_beside(self, table: exp.Table) -> list[str]:
-        """The names of all tables in its schema."""
+        """Return the names of all tables in its schema."""
 
 
 class ReplaceDdl(StagedDdl, ABC):
@@ -101,7 +101,7 @@ class ReplaceDdl(StagedDdl, ABC):
 
     @abstractmethod
     def described(self, comment: str) -> str:
-        """What stands between a new table's name and its rows."""
+        """Return what stands between a new table's name and its rows."""
 
     def create_schema(self, table: exp.Table) -> None:
         # The role may lack the right. If the schema is absent too, the next statement says so.
@@ -124,7 +124,7 @@ class ViewDdl(StagedDdl, ABC):
 
     @abstractmethod
     def definition(self, view: exp.Table) -> str:
-        """Text that names the view's table."""
+        """Return text that names the view's table."""
 
     @abstractmethod
     def point(self, view: exp.Table, rows: exp.Select, comment: str, *, exists: bool) -> None:

@@ -27,7 +27,10 @@ from pilz.settings.source import S3, WITHOUT_TYPES, Source
 def exported_rows(
     source: Source, section: str, columns: Sequence[Column], sql: UserSql
 ) -> exp.Select:
-    """A SELECT of the source for the engine `sql.into`. Only data files are opened for it."""
+    """Return a SELECT of the source for the engine `sql.into`.
+
+    Only data files are opened for it.
+    """
     into = sql.into or sql.dialect
     if not source.is_file:
         return filtered(database_rows(source, section, sql), source, section, sql)
@@ -63,7 +66,7 @@ def exported_rows(
 def exported_with_related(
     job: Job, model: StoredModel, sql: UserSql, table: str | None, *, for_dbt: bool, as_of: bool
 ) -> tuple[exp.Select, list[str]]:
-    """The rows to score with their related features, and the dbt models that those refer to.
+    """Return the rows to score with their related features, and the dbt models that those refer to.
 
     `table` stands in for the scoring source, and with `as_of` that date does for the cutoff.
     """
@@ -100,7 +103,9 @@ def exported_with_related(
 
 
 def _batch_of(job: Job, table: str, sql: UserSql) -> Source:
-    """The scoring source, without a `where` that only picks another table's rows to train on."""
+    """Return the scoring source, without a `where` that only picks another table's rows to train
+    on.
+    """
     source = job.scoring_source
     is_same_table = source.table_parts[-1:] == [table.rpartition(".")[2].strip('"` ').lower()]
     if job.score.source or is_same_table or as_of_places(source.where or "", sql.dialect):

@@ -95,7 +95,7 @@ def labelled_table(
     job: Job | None = None,
     among: Sql | None = None,
 ) -> LabelledTable:
-    """The source with the model's roles, if it has all that they need, or else with none."""
+    """Return the source with the model's roles, if it has all that they need, or else with none."""
     split, sketch = model.training.split, model.training.sketch
     entity = sketch.entity if sketch else ()
     timeline = split.timeline
@@ -138,7 +138,10 @@ def weighted_classes(
     section: str,
     job: Job | None,
 ) -> Classes:
-    """The model's classes among these rows. `target.base_rate` holds for the training table."""
+    """Return the model's classes among these rows.
+
+    `target.base_rate` holds for the training table.
+    """
     trained_on = job.source if job else source
     weight = weight_of(engine, relation, source, section, job, model) if job else None
     classes = classes_of(
@@ -155,14 +158,16 @@ def weighted_classes(
 
 
 def with_columns(table: LabelledTable, columns: Sequence[Column]) -> LabelledTable:
-    """The table, fetching these too."""
+    """Return the table, fetching these too."""
     more = [column for column in columns if column.name not in {c.name for c in table.columns}]
     relation = adapted(table.engine, table.relation, more, "The source")
     return replace(table, relation=relation, columns=(*table.columns, *more))
 
 
 def with_split(table: LabelledTable, model: StoredModel) -> LabelledTable | None:
-    """The table with all that the model's roles and folds read; None if it lacks any of it."""
+    """Return the table with all that the model's roles and folds read, or None if it lacks any of
+    it.
+    """
     split, relation = model.training.split, table.relation
     if (
         split.hash_check != table.engine.hash_check()
@@ -246,6 +251,6 @@ def sampled(
     *,
     is_training: bool = False,
 ) -> OutOfSample:
-    """For a table from `labelled_table`."""
+    """Sample and judge a table from `labelled_table`."""
     rows, has_split = sample_of(table, most_rows), table.split is model.training.split
     return out_of_sample(model, rows, has_split, is_training=is_training)

@@ -112,7 +112,10 @@ class Measured:
 def evaluation_of(
     model: StoredModel, measured: Measured, decision: Decision | None, batch_rows: int | None
 ) -> Evaluation:
-    """All figures from the measured rows. A batch has `batch_rows` rows, if that is known."""
+    """Return all figures from the measured rows.
+
+    A batch has `batch_rows` rows, if that is known.
+    """
     counts, timed, target = measured.counts, measured.timed, model.target
     ranked = _ranked(model, counts, decision)
     names = [target.classes[index] for index in target.modelled]
@@ -178,7 +181,7 @@ def _deciding(ranked: Sequence[Ranked], counts: Counts | None, decision: Decisio
 
 
 def training_basis(model: StoredModel) -> str:
-    """Which of the training source's rows the model is measured on."""
+    """Return which of the training source's rows the model is measured on."""
     split = model.training.split
     if forward := split.forward:
         of_new = ", of entities that are new to them" if forward.new_only else ""
@@ -188,7 +191,7 @@ def training_basis(model: StoredModel) -> str:
 
 
 def kept_basis(model: StoredModel) -> str:
-    """Which rows the model's own counts come from."""
+    """Mark which rows the model's own counts come from."""
     if model.tuning and model.tuning.on_rows:
         return "tuning rows, each under a calibration that never saw it"
     return training_basis(model) + (", weighted to the tuned base rate" if model.tuning else "")

@@ -106,11 +106,11 @@ class Booster:
             self.residuals = self._residuals(rows, self.residuals)
 
     def stumps(self) -> list[Stumps]:
-        """All one-split trees so far."""
+        """Return all one-split trees so far."""
         return [stumps for _, stumps in self._stumps]
 
     def feature_uses(self) -> Counter[int]:
-        """How many trees start by cutting each feature."""
+        """Return how many trees start by cutting each feature."""
         uses = Counter(axis.feature for tree in self.trees for axis in tree.root.table.axes)
         return uses + Counter(f for stumps in self.stumps() for f in stumps.features.tolist())
 
@@ -126,7 +126,7 @@ class Booster:
         self.residuals = self._residuals(known.rows, known)
 
     def _row_weight(self, rows: Rows) -> Floats | float:
-        """How much each row counts. One without a time is taken to be old."""
+        """Return how much each row counts. One without a time is taken to be old."""
         timeline = self.fold.split.timeline
         if not (timeline and self.levels and self.half_life):
             return 1.0
@@ -153,7 +153,7 @@ class Booster:
         )
 
     def next_tree(self, shape: TreeShape, number: int) -> GrownTree:
-        """The tree that the round with this number would add."""
+        """Return the tree that the round with this number would add."""
         fetch, seed = None if self.sampler.pooled else self._fetch, subseed(self.seed, number)
         shape = replace(shape, sample_rows=self.sample_rows)
         return grow_tree(self.residuals.root, self.splitter, shape, self._leaf_value, seed, fetch)
@@ -230,7 +230,7 @@ class Booster:
         return residuals.loss.loss(residuals.state, residuals.validation)
 
     def region(self, path: NodePath) -> Region:
-        """The rows on a path, as the sampler can find them."""
+        """Return the rows on a path, as the sampler can find them."""
         return Region.of(path, (g.derived for g in self.groupings if g.derived))
 
     def _region_at(self, trail: Trail) -> Region:
@@ -259,7 +259,7 @@ class Booster:
         return residuals.loss.raw(residuals.state) - level / POINTS_PER_LOG_ODDS
 
     def grown(self) -> BinnedEnsemble:
-        """The trees so far, with nothing of the rows."""
+        """Return the trees so far, with nothing of the rows."""
         recent = self.levels.recent(self.leaf_prior) if self.levels else 0
         keeps_past = not (self.settings.is_readable or self.settings.scorecard)
         past = self.levels.effect(recent) if self.levels and keeps_past else None

@@ -85,7 +85,7 @@ class Learner:
         in_parallel(lambda each: each.shrink(share), (s for ss in self._students for s in ss))
 
     def fitted(self) -> Fitted:
-        """The predictors as they are now, calibrated."""
+        """Return the predictors as they are now, calibrated."""
         predictors = [
             Predictor(ensembles=tuple(student.ensemble().ensemble() for student in by_class))
             for by_class in zip(*self._students, strict=True)

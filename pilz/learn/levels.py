@@ -31,7 +31,7 @@ class PeriodLevels:
     """One booster's levels. After its periods come the rows without a time, and the future."""
 
     def __init__(self, timeline: Timeline, rows: Rows) -> None:
-        """From the booster's training rows."""
+        """Place the periods by the booster's training rows."""
         self._timeline, time = timeline, timeline.time
         self.last = float(np.nanmax(np.append(timeline.of(rows.values), timeline.first)))
         cuts = quantile_cuts(rows.values[time.name], rows.weight, time.kind, _PERIODS)
@@ -41,7 +41,7 @@ class PeriodLevels:
         self._sums = np.ones((3, len(self._ends)))
 
     def codes(self, values: Values) -> Ints:
-        """Each row's place in `points`."""
+        """Return each row's place in `points`."""
         times, periods = self._timeline.of(values), len(self._ends)
         codes = np.searchsorted(self._ends, times, side="right")
         return np.where(np.isnan(times), periods, np.where(codes < periods, codes, periods + 1))
@@ -51,7 +51,7 @@ class PeriodLevels:
         return self.points.take(self.codes(values))
 
     def refit(self, sums: Floats, prior: float) -> Ints:
-        """From each code's gradient sums on both sides, and their variance. Returns the change."""
+        """Refit to each code's two gradient sums and their variance, and return the change."""
         periods = len(self._ends)
         half = np.exp(self.points[:periods] / POINTS_PER_LOG_ODDS / 2)
         # As they would be without any level.
@@ -81,7 +81,9 @@ class PeriodLevels:
         return self._stretches(first, cut) + self._stretches(cut, last)
 
     def recent(self, prior: float) -> int:
-        """The future's points: the faded average that would have foretold the past levels best."""
+        """Return the future's points: the faded average that would have foretold the past levels
+        best.
+        """
         target, other = _smooth_outlier_periods(*self._sums), self._sums[1]
         since = self._stretches(0, len(target))[-1][0]
         if len(target) - since >= _HORIZON * len(target):  # a step that has lasted is the new level
@@ -111,7 +113,9 @@ class PeriodLevels:
         return steady + round((faded - steady) * max(1 - doubt**2, 0))
 
     def effect(self, recent: int) -> Effect | None:
-        """How each stretch of the past differs from the future, if the stretches differ at all."""
+        """Return how each stretch of the past differs from the future, if the stretches differ at
+        all.
+        """
         name, points = self._timeline.time.name, self.points[: len(self._ends)].tolist()
         cases = tuple(
             (Range(feature=name, high=end), level - recent)

@@ -53,13 +53,13 @@ class Rows:
         return bool(np.allclose(self.sampling_weight, 1))
 
     def ranked(self, name: str) -> RankedColumn:
-        """A column's dense rank, computed once for all folds and classes."""
+        """Return a column's dense rank, computed once for all folds and classes."""
         if name not in self._ranked:
             self._ranked[name] = ranked(self.values[name])
         return self._ranked[name]
 
     def then(self, more: "Rows") -> "Rows":
-        """These rows, followed by more."""
+        """Return these rows, followed by more."""
         values = {
             name: pl.concat([series, more.values[name]], rechunk=True)
             for name, series in self.values.items()
@@ -68,7 +68,7 @@ class Rows:
         return Rows(values, **arrays)
 
     def thinned(self, most: int) -> "Rows":
-        """At most this many rows, which stand for all."""
+        """Keep at most this many rows, which stand for all."""
         if len(self) <= most:
             return self
         keep = spread(self.stratum, most)
@@ -77,22 +77,22 @@ class Rows:
         return replace(self, weight=self.weight * scale[self.stratum]).where(keep)
 
     def held_out_by(self, split: SplitSpec) -> Ints:
-        """Which predictor never saw each row; see `SplitSpec.held_out_by`."""
+        """Return which predictor never saw each row; see `SplitSpec.held_out_by`."""
         return split.held_out_by(self.values, self.role, self.split_hash)
 
     def read_as(self, columns: Sequence[Column]) -> "Rows":
-        """With these columns as the model reads them, now that screening has settled how."""
+        """Read these columns as the model does, now that screening has settled how."""
         changed = [c for c in columns if c.decimals or c.is_yes_no or c.blank or c.as_it_reads]
         return replace(
             self, values=self.values | {c.name: comparable(self.values[c.name], c) for c in changed}
         )
 
     def values_at(self, positions: Index) -> Values:
-        """The feature values of these rows."""
+        """Return the feature values of these rows."""
         return {name: series.gather(positions) for name, series in self.values.items()}
 
     def where(self, mask: Mask) -> "Rows":
-        """The rows where the mask is true."""
+        """Return the rows where the mask is true."""
         if mask.all():
             return self
         keep = pl.Series(mask)
@@ -104,7 +104,7 @@ class Rows:
 
 
 def spread(label: Ints, most: int) -> Mask:
-    """At most this many rows, evenly spaced within each class. A rare class keeps all."""
+    """Mark at most this many rows, evenly spaced within each class. A rare class keeps all."""
     keep, sizes = np.zeros(len(label), dtype=np.bool_), np.bincount(label)
     classes = [each for each in np.argsort(sizes, kind="stable").tolist() if sizes[each]]
     for done, each in enumerate(classes):
@@ -123,14 +123,14 @@ class Region:
 
     @classmethod
     def of(cls, path: NodePath, derived: Iterable[Derived]) -> "Region":
-        """With only those of the derived features that the path tests."""
+        """Keep only those of the derived features that the path tests."""
         names = {
             predicate.feature for step in path for rule in step.condition for predicate in rule
         }
         return cls(path, tuple(feature for feature in derived if feature.name in names))
 
     def holds(self, values: Values) -> Mask:
-        """Which of these rows lie in the region."""
+        """Mark which of these rows lie in the region."""
         return path_holds(self.path, FeatureArrays(with_derived(values, self.derived)))
 
 
@@ -146,16 +146,16 @@ class Sampler(Protocol):
         """Whether nodes draw from `rows`. If not, each must `fetch` its own."""
 
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
-        """A node's target and non-target fit rows, straight from the engine."""
+        """Return a node's target and non-target fit rows, straight from the engine."""
 
     def is_thin(self, node: Sides) -> bool:
-        """Whether a refill for this node would help, and the budget still allows one."""
+        """Tell whether a refill for this node would help, and the budget still allows one."""
 
     def refill(self, target: int, nodes: Sequence[Region]) -> None:
         """Fetch more rows for all these nodes in one query."""
 
     def wants_post_stratifying(self) -> bool:
-        """Whether the rows are only a sample, and not yet post-stratified."""
+        """Tell whether the rows are only a sample, and not yet post-stratified."""
 
     def post_stratify(self, cells: Sequence[Region]) -> None:
         """Scale the weights so that each of these disjoint cells has its true row counts."""
@@ -169,18 +169,18 @@ class FixedSample:
     pooled = True
 
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
-        """The node's rows."""
+        """Return the node's rows."""
         return self.rows.where(node.holds(self.rows.values))
 
     def is_thin(self, node: Sides) -> bool:
-        """Never, as there is no refill to ask for."""
+        """No node is, as there is no refill to ask for."""
         return False
 
     def refill(self, target: int, nodes: Sequence[Region]) -> None:
         """There are no more rows."""
 
     def wants_post_stratifying(self) -> bool:
-        """Never, as there is no engine to count."""
+        """It never does, as there is no engine to count."""
         return False
 
     def post_stratify(self, cells: Sequence[Region]) -> None:

@@ -22,24 +22,24 @@ Columns = tuple[str, ...]
 
 
 def baseline(ensemble: Ensemble) -> int:
-    """The points of an average row, from which the contributions start."""
+    """Return the points of an average row, from which the contributions start."""
     return sum(term.mean for term in ensemble.terms)
 
 
 def tested_columns(ensemble: Ensemble) -> list[Columns]:
-    """Of each effect, and then of each split."""
+    """Return the columns that each effect tests, and then those of each split."""
     features: list[Columns] = [(effect.feature,) for effect in ensemble.effects]
     features += [split.features for tree in ensemble.trees for split in tree.splits()]
     return [tuple(sorted(ensemble.columns_of(each))) for each in features]
 
 
 def parts_a_point(ensemble: Ensemble) -> int:
-    """The unit of contributions: so small that every move divides evenly among its columns."""
+    """Return the unit of contributions: so small that every move divides evenly among its columns."""
     return math.lcm(*(len(columns) for columns in tested_columns(ensemble) if columns))
 
 
 def by_columns(ensemble: Ensemble) -> dict[Columns, list[Term]]:
-    """For each set of columns that are tested together, terms that give each of them its share."""
+    """Return, for each set of columns that are tested together, terms that share their points."""
     parts, terms = parts_a_point(ensemble), dict[Columns, list[Term]]()
     tested = iter(tested_columns(ensemble))
     for effect, columns in zip(ensemble.effects, tested, strict=False):
@@ -76,7 +76,7 @@ def _share(node: Split | int, factors: dict[int, int], above: int) -> Split | in
 
 
 def contributions(ensemble: Ensemble, values: Values) -> dict[str, "Points"]:
-    """In memory, and in `parts_a_point`; the twin of `by_columns`."""
+    """Compute in memory, in `parts_a_point`, what `by_columns` gives in SQL."""
     parts, names = parts_a_point(ensemble), sorted(ensemble.columns_read())
     line = {name: at for at, name in enumerate(names)}
     shares = [[(line[c], parts // len(each)) for c in each] for each in tested_columns(ensemble)]
@@ -84,7 +84,7 @@ def contributions(ensemble: Ensemble, values: Values) -> dict[str, "Points"]:
 
 
 def movement(ensemble: Ensemble, values: Values, weight: Floats) -> Iterator[tuple[Columns, float]]:
-    """For each effect and split: the columns that it tests, and how far it moves these rows."""
+    """Yield the columns that each effect and split tests, and how far it moves these rows."""
     sizes = (
         float(np.abs(moves) @ reaching)
         for moves, reaching in ensemble.flat.branch_weights(values, weight)
@@ -93,7 +93,7 @@ def movement(ensemble: Ensemble, values: Values, weight: Floats) -> Iterator[tup
 
 
 def centred(ensemble: Ensemble, values: Values, weight: Floats) -> Ensemble:
-    """The same ensemble, with each term's and node's mean over these rows."""
+    """Return the same ensemble, with each term's and node's mean over these rows."""
     branch_weights = iter(ensemble.flat.branch_weights(values, weight))
 
     def effect_with_mean(effect: Effect) -> Effect:

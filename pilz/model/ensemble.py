@@ -27,7 +27,7 @@ class Ensemble(Frozen):
         return *self.effects, *self.trees
 
     def columns_of(self, features: Iterable[str]) -> tuple[str, ...]:
-        """The columns behind these features."""
+        """Return the columns behind these features."""
         sources = {feature.name: feature.sources for feature in self.derived}
         return tuple(dict.fromkeys(c for name in features for c in sources.get(name, (name,))))
 
@@ -37,16 +37,16 @@ class Ensemble(Frozen):
         return frozenset(p.feature for term in self.terms for p in term.predicates())
 
     def columns_read(self) -> set[str]:
-        """The source columns that any term needs."""
+        """Return the source columns that any term needs."""
         return set(self.columns_of(self.features))
 
     def only_on(self, columns: Set[str]) -> "Ensemble":
-        """Without anything that it learned of other columns."""
+        """Drop all that it learned of other columns."""
         others = self.columns_read() - columns
         return self.without(others | {f.name for f in self.derived if others & set(f.sources)})
 
     def without(self, features: Set[str | None]) -> "Ensemble":
-        """As if no predicate on these features ever held."""
+        """Act as if no predicate on these features ever held."""
         used = self.features
         if used.isdisjoint(features):
             return self

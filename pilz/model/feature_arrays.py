@@ -18,7 +18,7 @@ class RankedColumn(NamedTuple):
 
 
 def ranked(series: pl.Series) -> RankedColumn:
-    """A dense rank. Polars' own sorts every row, and is many times slower."""
+    """Return a dense rank. Polars' own sorts every row, and is many times slower."""
     if series.dtype == pl.String:
         distinct = series.unique().drop_nulls().sort()
         places = series.cast(pl.Enum(distinct)).to_physical().cast(pl.Float64).to_numpy()
@@ -40,13 +40,13 @@ class FeatureArrays:
         self.size = len(next(iter(values.values()), ()))
 
     def numbers(self, feature: str) -> NDArray[np.float64]:
-        """The feature's values, with NaN for missing."""
+        """Return the feature's values, with NaN for missing."""
         if feature not in self._numbers:
             self._numbers[feature] = self._values[feature].to_numpy()
         return self._numbers[feature]
 
     def among(self, feature: str, levels: tuple[Level | None, ...]) -> NDArray[np.bool_]:
-        """Which rows have one of these levels. None stands for missing."""
+        """Mark which rows have one of these levels. None stands for missing."""
         if feature not in self._levels:
             codes, distinct = ranked(self._values[feature])
             self._levels[feature] = {v: code for code, v in enumerate([None, *distinct])}, codes

@@ -145,11 +145,11 @@ class StoredModel(Frozen):
         return self.related.only({column.name for column in self.inputs})
 
     def probabilities(self, columns: Values, rows: int) -> Floats:
-        """For these source columns of so many rows; a column for each class."""
+        """Score so many rows of these source columns. The result has a column for each class."""
         return probabilities(self.predictor.log_odds(self.values(columns, rows)))
 
     def scores(self, by_class: Floats) -> pl.DataFrame:
-        """From `probabilities`, the same columns and values as the SQL gives."""
+        """Turn `probabilities` into the same columns and values as the SQL gives."""
         points = {"points": self._points(by_class)} if self.scale else {}
         return pl.DataFrame({**self.target.outputs(by_class), **points})
 
@@ -160,7 +160,9 @@ class StoredModel(Frozen):
         return rows.index(min(rows))
 
     def log_odds_by_fold(self, values: Values, held_out_by: NDArray[np.int64]) -> Floats:
-        """Each row's log-odds from the predictor that never saw it; see `SplitSpec.held_out_by`."""
+        """Return each row's log-odds from the predictor that never saw it; see
+        `SplitSpec.held_out_by`.
+        """
         return log_odds_by_fold((self.predictor, *self.folds), values, held_out_by)
 
     def _points(self, predicted: Floats) -> Ints:
@@ -169,7 +171,7 @@ class StoredModel(Frozen):
         return np.rint(self.scale.offset - self.scale.factor * log_odds).astype(np.int64)
 
     def values(self, columns: Values, rows: int) -> Values:
-        """Those of the columns that the model reads, as its predicates compare them."""
+        """Return those of the columns that the model reads, as its predicates compare them."""
         if absent := [column.name for column in self.inputs if column.name not in columns]:
             if set(absent) <= set(self.related.names):
                 raise DataError(

@@ -40,7 +40,7 @@ class Split(Frozen):
         return [(c if isinstance(c, int) else c.mean) - self.mean for c in self.children]
 
     def branches(self) -> Iterator[tuple[Step, "int | Split"]]:
-        """Each branch that a row can take, with the step into it."""
+        """Yield each branch that a row can take, with the step into it."""
         if self.left_when:
             yield Step(condition=self.left_when, holds=True), self.left
         if self.right_when:
@@ -48,18 +48,18 @@ class Split(Frozen):
         yield Step(condition=self.left_when + self.right_when, holds=False), self.neutral
 
     def splits(self) -> Iterator["Split"]:
-        """This split, and then those below it."""
+        """Yield this split, and then those below it."""
         yield self
         for child in self.children:
             if not isinstance(child, int):
                 yield from child.splits()
 
     def predicates(self) -> Iterator[Predicate]:
-        """Every predicate from here down."""
+        """Yield every predicate from here down."""
         return (p for s in self.splits() for rule in s.left_when + s.right_when for p in rule)
 
     def only_on(self, features: Set[str]) -> "Split":
-        """Without the rules that test any other feature. Their rows go to neutral."""
+        """Drop the rules that test any other feature. Their rows go to neutral."""
         left, neutral, right = (
             child.only_on(features) if isinstance(child, Split) else child
             for child in self.children
@@ -77,7 +77,7 @@ class Split(Frozen):
         )
 
     def leaves(self, path: NodePath = ()) -> Iterator[tuple[NodePath, int]]:
-        """The path to each leaf, and its points."""
+        """Yield the path to each leaf, and its points."""
         for step, child in self.branches():
             if isinstance(child, Split):
                 yield from child.leaves((*path, step))
@@ -94,7 +94,7 @@ class Effect(Frozen):
     mean: int = 0
 
     def predicates(self) -> Iterator[Predicate]:
-        """The predicate of each case."""
+        """Yield the predicate of each case."""
         return (predicate for predicate, _ in self.cases)
 
 

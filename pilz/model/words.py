@@ -44,19 +44,19 @@ class Words:
         self._names, self._most_listed = names or {}, _MOST_LISTED if sample else sys.maxsize
 
     def unabridged(self) -> "Words":
-        """The same, but with no list cut short."""
+        """Return the same, but with no list cut short."""
         words = copy.copy(self)
         words._most_listed = sys.maxsize
         return words
 
     def name(self, column: str) -> str:
-        """What a reader calls a column."""
+        """Return what a reader calls a column."""
         return self._names.get(column, column)
 
     def may_name(
         self, columns: tuple[str, ...], bands: Mapping[str, tuple[float, ...]], key: LookupKey
     ) -> bool:
-        """Whether enough rows hold this combination of these columns' levels."""
+        """Tell whether enough rows hold this combination of these columns' levels."""
         if self._sample is not None and columns not in self._common:
             counts = key_frame(columns, self._sample, bands).group_by(pl.all()).len()
             common = counts.filter(pl.col("len") >= FEWEST_ROWS_SHOWN).drop("len")
@@ -64,24 +64,24 @@ class Words:
         return self._sample is None or key in self._common[columns]
 
     def without_rare(self, predicate: Predicate) -> Predicate:
-        """The predicate, passing only the levels that may be named."""
+        """Return the predicate, passing only the levels that may be named."""
         if not isinstance(predicate, OneOf) or not predicate.levels:
             return predicate
         levels = tuple(v for v in predicate.levels if self.may_name((predicate.feature,), {}, (v,)))
         return predicate.model_copy(update={"levels": levels})
 
     def condition(self, condition: Condition) -> str:
-        """A whole condition."""
+        """Word a whole condition."""
         return "; or ".join(" and ".join(map(self.predicate, rule)) for rule in condition)
 
     def predicate(self, predicate: Predicate) -> str:
-        """A predicate, with its subject."""
+        """Word a predicate, with its subject."""
         if feature := self._derived.get(predicate.feature):
             return feature.describe(predicate, self)
         return f"{self.name(predicate.feature)} is {self.values(predicate)}"
 
     def values(self, predicate: Predicate) -> str:
-        """What passes the predicate, with rare levels only counted."""
+        """Word what passes the predicate, with rare levels only counted."""
         common = self.without_rare(predicate)
         levels = [
             len(each.levels) if isinstance(each, OneOf) else 0 for each in (predicate, common)
@@ -89,7 +89,7 @@ class Words:
         return self.named(common, levels[0] - levels[1])
 
     def named(self, predicate: Predicate, rare: int = 0) -> str:
-        """What passes the predicate, with every level named, and `rare` more counted."""
+        """Word what passes the predicate, with every level named, and `rare` more counted."""
         kind = self._kinds.get(predicate.feature, Kind.NUMBER)
         if isinstance(predicate, OneOf):
             by_text = {str(level): level for level in predicate.levels}
@@ -109,7 +109,7 @@ class Words:
         return f"{words} or missing" if predicate.missing else words
 
     def _decimals(self, feature: str) -> int | None:
-        """How many digits a column's sampled numbers have after the point, if they have few."""
+        """Return how many digits a column's sampled numbers have after the point, if they have few."""
         if not (self._sample and self._kinds.get(feature) is Kind.NUMBER):
             return None
         values = self._sample[feature].to_numpy()
@@ -117,7 +117,7 @@ class Words:
         return next((d for d in range(5) if (values == values.round(d)).all()), None)
 
     def either(self, options: Sequence[str], rare: int, width: int = 1) -> str:
-        """A list of options of `width` values each. `rare` more are counted, but not named."""
+        """Word a list of options of `width` values each. `rare` more are counted, but not named."""
         if not options:
             return f"one of {rare:,} rare values" if rare > 1 else "a rare value"
         most = self._most_listed // width
@@ -153,7 +153,7 @@ def _shown(value: Level, kind: Kind) -> str:
 
 
 def moment(value: float, kind: Kind) -> str:
-    """Days or seconds since 1970, as ISO text."""
+    """Return days or seconds since 1970, as ISO text."""
     if kind is Kind.DATE:
         return (date(1970, 1, 1) + timedelta(days=value)).isoformat()
     return (datetime(1970, 1, 1) + timedelta(seconds=value)).isoformat(" ")

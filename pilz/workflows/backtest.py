@@ -107,7 +107,7 @@ def _forward_timeline(split: SplitSpec) -> Timeline:
 
 
 def _starts(timeline: Timeline, rows: Rows, periods: int, classes: int) -> Sequence[float]:
-    """The moments to train at: those at which every class had enough final labels."""
+    """Return the moments to train at: those at which every class had enough final labels."""
     times, shares = timeline.of(rows.values), _REPLAYED * np.arange(periods, 0, -1) / periods
     dated = np.isfinite(times)
 

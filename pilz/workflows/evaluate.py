@@ -117,7 +117,8 @@ def counted(
     *,
     as_deployed: bool = False,
 ) -> tuple[Counts, OutOfSample, TimedRows | None]:
-    """The rows that the model never saw, counted by probability, and the sample that told them.
+    """Return the rows that the model never saw, counted by probability, and the sample that told
+    them.
 
     With `as_deployed`, forward folds do not stand in for the model, which knows more than they.
     """
@@ -175,7 +176,7 @@ def _entities(model: StoredModel, table: LabelledTable, rows: Rows) -> Ints | No
 
 
 def batch_rows(run: Run) -> int | None:
-    """The size of a real batch: as the job states it, or else the scoring source's."""
+    """Return the size of a real batch: as the job states it, or else the scoring source's."""
     job, decision = run.job, run.job.decision
     if decision is None or decision.batch_size:
         return decision.batch_size if decision else None
@@ -190,7 +191,7 @@ def batch_rows(run: Run) -> int | None:
 
 
 def _last_batch(run: Run) -> int | None:
-    """For a source that is empty today: the rows of the latest run that had any."""
+    """Return the rows of the latest run that had any, for a source that is empty today."""
     if run.job.score.output is None or run.job.score.mode == "incremental":
         return None
     with suppress(DataError, JobError), store_of(run, writable=False) as store:

@@ -59,7 +59,7 @@ def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> E
 
 
 def _without_rows(model: StoredModel) -> Explanation:
-    """All that a model tells by itself. Rules and curves are counted on rows."""
+    """Return all that a model tells by itself. Rules and curves are counted on rows."""
     words = Words(model.columns, model.predictor.ensembles[0].derived, None, {})
     return Explanation(
         model_id=model.id,
@@ -76,7 +76,7 @@ def _without_rows(model: StoredModel) -> Explanation:
 
 
 def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation:
-    """The explanation of a model, which `report` shows too."""
+    """Return the explanation of a model, which `report` shows too."""
     run.progress("Finding rules")
     timeline = model.training.split.timeline
     predictor = model.predictor.for_later_rows(timeline.time.name if timeline else None)
@@ -166,7 +166,7 @@ def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
 
 
 def _rate(counts: Floats, label: int) -> Estimate | None:
-    """From one region of `count_regions`."""
+    """Make a rule of one region of `count_regions`."""
     weight, squares = ([each[label], each.sum() - each[label]] for each in counts[1:])
     return share_of_sums(weight, squares)
 

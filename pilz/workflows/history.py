@@ -27,7 +27,7 @@ class Runs:
     """Oldest first."""
 
     def as_dict(self) -> dict[str, Any]:
-        """As `--json` prints it."""
+        """Return it as `--json` prints it."""
         hidden = {"bins", "format_version"}
         return {
             "output": self.output,
@@ -63,13 +63,13 @@ class Models:
 
 
 def runs(job: JobOrData, **options: Unpack[Options]) -> Runs:
-    """The ledger of the job's scoring runs."""
+    """Return the ledger of the job's scoring runs."""
     with started(job, options) as run, store_of(run, writable=False) as store:
         return Runs(store.name, store.runs())
 
 
 def models(job: JobOrData, *, use: str | None = None, **options: Unpack[Options]) -> Models:
-    """The models that the job has had. `use` makes an earlier one current again."""
+    """Return the models that the job has had. `use` makes an earlier one current again."""
     with started(job, options) as run:
         history, damaged = run.history, list[str]()
         if use:
@@ -96,7 +96,7 @@ def compare(
     where: str | None = None,
     **options: Unpack[Options],
 ) -> Comparison:
-    """Two of the job's kept models, by their ids, on labelled rows that neither saw."""
+    """Return two of the job's kept models, by their ids, on labelled rows that neither saw."""
     with started(job, options, on=on, where=where) as run:
         one, other = map(run.history.load, (first, second))
         source = run.job.evaluation_source

@@ -127,7 +127,8 @@ def _score_shifts(
 def _is_alarming(
     run: Run, engine: Engine, model: StoredModel, relation: Relation, weight: Value | None
 ) -> bool:
-    """Whether scores that differ from training's do so for more than the batch's place in time.
+    """Tell whether scores that differ from training's do so for more than the batch's place in
+    time.
 
     One Sunday's rows rightly score unlike a whole week's, and last spring's unlike today's.
     """
@@ -152,7 +153,7 @@ def _is_alarming(
 
 
 def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Monitoring:
-    """By the model that scored it, and as its rows were then."""
+    """Judge a batch by the model that scored it, and as its rows were then."""
     if (scores := store.batch(entry.as_of)) is None or not entry.rows:
         raise DataError(f"{store.name} holds no rows of the batch {entry.as_of}.")
     profile, training = model.training.profile, model.training
@@ -174,7 +175,7 @@ def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Mon
 
 
 def _is_settled(model: StoredModel, as_of: date | None) -> bool:
-    """Whether a batch is old enough for all its labels to have arrived."""
+    """Tell whether a batch is old enough for all its labels to have arrived."""
     timeline = model.training.split.timeline
     if not (timeline and timeline.time.kind.is_time and timeline.delay and as_of):
         return True
@@ -184,7 +185,7 @@ def _is_settled(model: StoredModel, as_of: date | None) -> bool:
 
 
 def _arrived_labels(run: Run, store: Store, model: StoredModel, scores: Select) -> Counts | None:
-    """From evaluate.source if the job has one, else the scoring or the training source."""
+    """Take them from evaluate.source if the job has one, else the scoring or training source."""
     job, key = run.job, run.job.scoring_source.key
     scored = job.scoring_source
     places = {job.scoring_section: scored, "source": job.source}

@@ -90,7 +90,7 @@ class Adapter(Engine):
             self.run(f"SET {setting} = '{value}'")
 
     def _borrow(self, connection: duckdb.DuckDBPyConnection) -> None:
-        """The caller's own connection, so that its temporary tables can be seen."""
+        """Borrow the caller's own connection, so that its temporary tables can be seen."""
         self._connection = connection
         for setting, value in _SETTINGS.items():
             before = self.run(f"SELECT CAST(current_setting('{setting}') AS TEXT)").item()
@@ -299,7 +299,7 @@ class Adapter(Engine):
         return next((comment for _, comment in self._entries(table, table.catalog)), None)
 
     def _entries(self, table: exp.Table, catalog: str) -> list[tuple[str, str]]:
-        """The kind and comment of whatever has this name."""
+        """Return the kind and comment of whatever has this name."""
         wanted = ", ".join(
             f"lower({self.sql(text(part))})" for part in (table.db or "main", table.name)
         )

@@ -90,7 +90,7 @@ def count_in_memory(
 
 
 def count_scored(engine: Engine, pipeline: Pipeline, scored: ScoredColumns) -> pl.DataFrame:
-    """The lines of `Counts`. Each row is counted once in every view."""
+    """Return the lines of `Counts`. Each row is counted once in every view."""
     has_one_score, label, view = (
         len(scored.predicted) == 1,
         name(scored.label),

@@ -39,17 +39,17 @@ class OpenTable:
     pairs: Mapping[str, str]
 
     def field(self, column: str, key: str) -> Field:
-        """The column that one of its settings names."""
+        """Return the column that one of its settings names."""
         return _field(self.related, self.relation, column, key)
 
 
 def section_of(related: Related) -> str:
-    """What messages call its settings."""
+    """Return what messages call its settings."""
     return f"features.related[{related.title}]"
 
 
 def source_of(related: Related, beside: Source) -> Source:
-    """Where its rows are, for an engine that reads `beside`."""
+    """Return where its rows are, for an engine that reads `beside`."""
     is_own_file = bool(related.url) or related.frame is not None
     if beside.is_file and not (is_own_file or (beside.storage == "excel" and related.table)):
         raise JobError(
@@ -106,12 +106,12 @@ def open_table(
 
 
 def can_join(first: Field, second: Field) -> bool:
-    """Whether engines compare the two without a cast that could fail, or miss."""
+    """Tell whether engines compare the two without a cast that could fail, or miss."""
     return first.column().kind is second.column().kind
 
 
 def repeats_of(engine: Engine, relation: Relation, columns: Sequence[str]) -> bool:
-    """Whether two rows have the same values here, none of them NULL."""
+    """Tell whether two rows have the same values here, none of them NULL."""
     pipeline = Pipeline(relation.select)
     is_repeat = nodes.below(nodes.whole(1), nodes.count_rows())
     keys = [pipeline.alias("key") for _ in columns]
@@ -131,7 +131,7 @@ def _field(related: Related, rows: Relation, column: str, key: str) -> Field:
 
 
 def settings_for(job: Job, table: RelatedTable) -> Related:
-    """The job's entry for one of a model's related tables."""
+    """Return the job's entry for one of a model's related tables."""
     related = next((each for each in job.features.related if each.title == table.name), None)
     if related is None:
         raise JobError(
@@ -152,14 +152,14 @@ def _refuse_changed(key: str, stated: str | None, trained: Column | None) -> Non
 
 
 def lacks_cutoff(relation: Relation, related: RelatedTables) -> bool:
-    """Whether `:as_of` must stand in for the cutoff's column."""
+    """Tell whether `:as_of` must stand in for the cutoff's column."""
     return bool(
         related.cutoff and not (related.is_cutoff_sql or relation.find(related.cutoff.name))
     )
 
 
 def cutoff_value(job: Job, related: RelatedTables, sql: UserSql, *, as_of: bool) -> Sql | None:
-    """Each row's cutoff, on the clock. With `as_of`, that date's first moment."""
+    """Return each row's cutoff, on the clock. With `as_of`, that date's first moment."""
     dialect, cutoff = sql.into or sql.dialect, related.cutoff
     if cutoff is None:
         return None
@@ -180,7 +180,7 @@ def cutoff_value(job: Job, related: RelatedTables, sql: UserSql, *, as_of: bool)
 def with_related(
     engine: Engine, relation: Relation, related: RelatedTables, job: Job, source: Source
 ) -> Relation:
-    """The relation with a model's related features as more columns."""
+    """Return the relation with a model's related features as more columns."""
     if not related.tables:
         return relation
     tables = []
@@ -235,7 +235,7 @@ def joined_relation(
     job: Job,
     source: Source,
 ) -> Relation:
-    """The same, for tables that are open."""
+    """Do the same for tables that are open."""
     as_of, names = lacks_cutoff(relation, related), {each.lower() for each in related.names}
     related = _as_found(relation, related)
     cutoff = cutoff_value(job, related, user_sql_of(source, engine.dialect), as_of=as_of)
@@ -255,7 +255,7 @@ def joined_relation(
 
 
 def uses_as_of(select: exp.Select) -> bool:
-    """Whether these rows' related features are as of the batch's date."""
+    """Tell whether these rows' related features are as of the batch's date."""
     return bool(select.meta.get(USES_AS_OF))
 
 

@@ -74,18 +74,18 @@ class Pool:
         self.rows = replace(self.rows, values=values).read_as(columns)
 
     def fetch(self, target: int, node: Region, seed: int) -> Rows:
-        """A node's two samples, straight from the engine."""
+        """Return a node's two samples, straight from the engine."""
         salt = None if self._settings.seed is None else seed
         return fetch_node(self._table, target, node, self._settings.sample_rows, salt)
 
     def is_thin(self, node: Sides) -> bool:
-        """Whether a refill for this node would help, and one is left."""
+        """Tell whether a refill for this node would help, and one is left."""
         if not self._refills:
             return False
         return any(self._wanted(side, opposite) for side, opposite in (node, node[::-1]))
 
     def _wanted(self, side: Index | Ints, opposite: Index | Ints) -> int:
-        """How many rows this side should have; 0 if those that it has will do."""
+        """Return how many rows this side should have, or 0 if those that it has will do."""
         most = self._settings.sample_rows
         if len(side) > 4 * most or len(opposite) < min(_WORTH_A_SCAN, most):
             return 0
@@ -110,7 +110,7 @@ class Pool:
             self._reweigh()
 
     def _expected(self, requests: Sequence[Fetched]) -> float:
-        """About how many rows these would bring, counting those held already."""
+        """Estimate how many rows these would bring, counting those held already."""
         return float((self._rate_of(requests) / self._rate).sum())
 
     def _request(self, target: int, node: Region) -> Fetched:
@@ -131,7 +131,7 @@ class Pool:
         return Fetched(node, rates)
 
     def _fetch(self, requests: list[Fetched], limit: int) -> tuple[Rows, Ints]:
-        """The requested rows that the pool lacks, as far along their order as `limit` allows."""
+        """Fetch the requested rows that the pool lacks, as far along their order as `limit` allows."""
         frame = self._engine.scan(self._select(requests, limit + 1, ordered=False))
         reached = 1.0
         if len(frame) > limit:  # rare, and ordering costs more than the rest of the scan
@@ -180,7 +180,7 @@ class Pool:
         return pipeline.finish(select.order_by(name(place), copy=False) if ordered else select)
 
     def wants_post_stratifying(self) -> bool:
-        """Whether exact counts would be worth their scan."""
+        """Tell whether exact counts would be worth their scan."""
         pays = self.rows.sampling_weight.sum() <= _COUNT_UP_TO or len(self.rows) < _COUNT_BELOW
         return self._strata is None and bool(pays and (self._rate < 1).any())
 
@@ -199,7 +199,7 @@ class Pool:
         self.rows = replace(rows, weight=weight)
 
     def _rate_of(self, regions: Sequence[Fetched]) -> Floats:
-        """For each row, its chance to be drawn: the highest of any region that holds it."""
+        """Return each row's chance to be drawn: the highest of any region that holds it."""
         rows, rate = self.rows, np.zeros(len(self.rows))
         for each in regions:
             inside = each.region.holds(rows.values) if each.region.path else True
@@ -231,14 +231,14 @@ class Pool:
 
 
 def sample_of(table: LabelledTable, most_rows: int) -> Rows:
-    """A bounded sample of labelled rows, for the commands that work in memory."""
+    """Return a bounded sample of labelled rows, for the commands that work in memory."""
     rows = min(most_rows, _SAMPLE_CELLS // max(len(table.columns), 1))
     settings = Train(pool_rows=rows, refills=0)
     return Pool(table, plan_budget(table, settings), settings).rows
 
 
 def sampled_values(table: LabelledTable, rates: Floats, values: Mapping[str, Sql]) -> exp.Select:
-    """These values over the source's columns, for the rows that a pool takes at these rates."""
+    """Return these values over the source's columns, for the rows that a pool takes at these rates."""
     query = Query(replace(table, columns=(), extras=values))
     columns = [named(name(query.extras[alias]), alias) for alias in values]
     is_taken = nodes.below(name(query.draw), _bound(query, rates))
@@ -246,7 +246,7 @@ def sampled_values(table: LabelledTable, rates: Floats, values: Mapping[str, Sql
 
 
 def _bound(query: Query, rates: Floats) -> Sql:
-    """The draw below which a row of each stratum is taken; NULL for a row of none."""
+    """Return the draw below which a row of each stratum is taken, or NULL for a row of none."""
     whens = []
     for label, by_role in enumerate(rates.tolist()):
         bound = case(

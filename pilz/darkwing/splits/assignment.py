@@ -24,7 +24,7 @@ class SplitAssignment:
         self._identity, self._group = map(pipeline.alias, ("identity", "grouped"))
 
     def inputs(self, row_ids: Sequence[str]) -> list[Sql]:
-        """What `add_to_pipeline` needs of the source."""
+        """Return what `add_to_pipeline` needs of the source."""
         split, dialect = self._split, self._engine.dialect
         identity = [self._engine.identifying(column) for column in split.identity_columns]
         inputs = {self._identity: self._engine.digest(identity or [*map(name, row_ids)])}
@@ -65,12 +65,12 @@ class SplitAssignment:
         return case(whens, whole(Role.FIT))
 
     def has(self, role: Role) -> Sql:
-        """True for the rows of this role."""
+        """Test for the rows of this role."""
         return nodes.equal(name(self.role), whole(role))
 
 
 def together_digest(engine: Engine, columns: Sequence[Column]) -> Sql:
-    """The same for rows that stay together; NULL for a row that names no entity."""
+    """Hash rows alike if they stay together. A row that names no entity gets NULL."""
     values = [engine.identifying(column) for column in columns]
     return engine.digest(values) if values[1:] else _unless_null(engine, values[0])
 

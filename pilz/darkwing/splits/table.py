@@ -38,12 +38,12 @@ class LabelledTable:
     """Another model's split, and the names under which to fetch its role and split hash."""
 
     def free_names(self, *wanted: str) -> list[str]:
-        """Names that no fetched value has."""
+        """Return names that no fetched value has."""
         taken = {each.lower() for each in (*(c.name for c in self.columns), *self.extras)}
         return [free_name(each, taken) for each in wanted]
 
     def with_columns(self, columns: Sequence[Column]) -> "LabelledTable":
-        """The same table, fetching these columns instead."""
+        """Return the same table, fetching these columns instead."""
         return replace(self, columns=tuple(columns))
 
     @property
@@ -53,14 +53,14 @@ class LabelledTable:
         return [label.rows / total if total else 0.0 for label, total in pairs]
 
     def draw_factors(self, rows: Rows) -> Floats:
-        """The twin of `Query.draw_factor`, for each row."""
+        """Compute `Query.draw_factor` in memory, for each row."""
         if rows.row_weight is None or not self.classes.stated_weight:
             return np.ones(len(rows))
         draw_factors: Floats = 1 + rows.row_weight * np.array(self.weight_scales)[rows.stratum]
         return draw_factors
 
     def rows_of(self, frame: pl.DataFrame) -> Rows:
-        """From `Query.row_columns`, each at its stated weight."""
+        """Make rows of `Query.row_columns`, each at its stated weight."""
         series = frame.get_columns()
         label, role, split_hash = (each.cast(pl.Int64).to_numpy() for each in series[:3])
         values = {
@@ -113,7 +113,8 @@ class Query:
             assignment.add_to_pipeline(self.label)
 
     def draw_factor(self, label: int) -> Sql | None:
-        """How many times likelier than its stratum's rate a row of this class is to be drawn.
+        """Return how many times likelier than its stratum's rate a row of this class is to be
+        drawn.
 
         A heavy row stands for many, so it is drawn about as often as they would be. The twin
         of `LabelledTable.draw_factors`.
@@ -124,7 +125,7 @@ class Query:
         return nodes.apply(exp.Add, nodes.whole(1), nodes.apply(exp.Mul, name(self.weight), scale))
 
     def totals(self, inside: Sql | None = None) -> list[Sql]:
-        """Aggregates of the rows inside: their number, their weight and its sum of squares."""
+        """Return aggregates of the rows inside: their number, their weight and its sum of squares."""
         weight = name(self.weight) if self.weight else nodes.whole(1)
         terms = (nodes.whole(1), weight, nodes.apply(exp.Mul, weight.copy(), weight.copy()))
         among = (nodes.case([(inside.copy(), t)], nodes.whole(0)) if inside else t for t in terms)
@@ -132,11 +133,11 @@ class Query:
         return sums if self.weight else sums[:1]
 
     def labelled(self) -> Sql:
-        """True for the rows that have a label."""
+        """Test for the rows that have a label."""
         return nodes.not_null(name(self.label))
 
     def inside(self, regions: Sequence[Region]) -> list[Sql]:
-        """A condition for each region, after a step for the features that they derive."""
+        """Return a condition for each region, after a step for the features that they derive."""
         # Two classes may each have a feature of one name, so each gets a scope of its own.
         scopes, columns = {}, []
         for derived in {id(f): f for region in regions for f in region.derived}.values():
@@ -151,7 +152,7 @@ class Query:
         ]
 
     def row_columns(self) -> list[Sql]:
-        """What to select for `LabelledTable.rows_of`."""
+        """Return what to select for `LabelledTable.rows_of`."""
         features = [self.scope.value(column.name) for column in self._table.columns]
         champion = [
             column

@@ -38,7 +38,7 @@ class Classes:
     """For each class, what its rows' weights are multiplied by to reach `target.base_rate`."""
 
     def weight(self, dialect: Dialect) -> Sql | None:
-        """How many rows a row stands for; None if each stands for itself."""
+        """Return how many rows a row stands for, or None if each stands for itself."""
         stated = self.stated_weight.copy() if self.stated_weight else None
         if not self.factors:
             return stated
@@ -55,7 +55,7 @@ class Classes:
         return [label.weight * factor for label, factor in zip(self.labels, factors, strict=True)]
 
     def at_base_rate(self, rate: float | None) -> "Classes":
-        """With the class that the table has too few of weighted up, as if it had been sampled."""
+        """Weight up the class that the table has too few of, as if it had been sampled."""
         if rate is None:
             return self
         if len(self.labels) > 2:
@@ -65,7 +65,7 @@ class Classes:
         return replace(self, factors=(1.0, ratio) if ratio > 1 else (1 / ratio, 1.0))
 
     def index(self, dialect: Dialect) -> Sql:
-        """The number of a row's class; NULL if it has no label."""
+        """Return the number of a row's class, or NULL if it has no label."""
         whens = []
         for index, label in enumerate(self.labels):
             listed = [literal(value, self.column.kind, dialect) for value in label.spellings]

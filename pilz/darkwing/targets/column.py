@@ -47,7 +47,7 @@ class LabelCounts:
     weights: dict[Level, float]
 
     def find(self, value: object, *, or_synonym: bool = True) -> Label | None:
-        """The label with that spelling or, failing that, with its meaning."""
+        """Return the label with that spelling or, failing that, with its meaning."""
         folded = _fold(str(value))
         sides = (TRUE_WORDS, FALSE_WORDS) if or_synonym else ()
         wanted = [
@@ -66,7 +66,7 @@ def count_labels(
     key: Sequence[Field] = (),
     weight: Sql | None = None,
 ) -> LabelCounts:
-    """One scan, which also refuses a NULL key and an unsound weight."""
+    """Count the labels in one scan, which also refuses a NULL key and an unsound weight."""
     field = relation.field(column, "target.column")
     if field.doubt or field.kind not in (Kind.NUMBER, Kind.CODE, Kind.TEXT, Kind.BOOLEAN):
         problem = field.doubt or f"is of type {field.type}. It must be a number, text or boolean"
@@ -110,7 +110,7 @@ def count_labels(
 
 
 def class_names(spellings: Sequence[str]) -> list[str]:
-    """The class of each spelling, or '' for no label.
+    """Return the class of each spelling, or '' for no label.
 
     Spellings are one class if they differ in case or spaces, or all say yes, or all say no.
     """
@@ -161,7 +161,7 @@ def _as_number(label: str) -> str:
 
 
 def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
-    """The classes that the job asks for, or an error that says why there are none."""
+    """Return the classes that the job asks for, or an error that says why there are none."""
     column, labels = label_counts.column, list(label_counts.labels.values())
     counted = " A row whose `weight` is 0 does not count." if label_counts.weight else ""
     if not labels:
@@ -192,7 +192,7 @@ def classes_to_learn(label_counts: LabelCounts, target: Target) -> Classes:
 
 
 def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
-    """A trained model's classes among these rows. One that is absent has no rows."""
+    """Return a trained model's classes among these rows. One that is absent has no rows."""
     if not target.has_one_score:  # a part of its classes must not be taken for yes and no
         names = {
             value: _fold(_shown(value, label_counts.column.kind)) for value in label_counts.values
@@ -220,7 +220,7 @@ def classes_of(label_counts: LabelCounts, target: TrainedTarget) -> Classes:
 
 
 def against_the_rest(positive: Label, labels: Iterable[Label]) -> tuple[Label, Label]:
-    """Two classes: all other labels as one, and then the positive one."""
+    """Return two classes: all other labels as one, and then the positive one."""
     rest = [label for label in labels if label is not positive]
     spellings = tuple(spelling for label in rest for spelling in label.spellings)
     sizes = sum(label.rows for label in rest), sum(label.weight for label in rest)
@@ -254,7 +254,7 @@ def _too_many(column: Column, count: str) -> DataError:
 
 
 def has_labels(engine: Engine, relation: Relation, column: str) -> bool:
-    """Whether the source has this column, filled in any row."""
+    """Tell whether the source has this column, filled in any row."""
     if not (target := relation.find(column)):
         return False
     pipeline = Pipeline(relation.select)

@@ -94,7 +94,7 @@ def refit_trees(
     order: Ints, order_starts: Ints, anchor: Floats, ridge: float, price: float, kept: Codes,
     values: Floats, error: Floats,
 ) -> float:  # fmt: skip
-    """One pass over the trees, whose nodes begin at `starts`. Returns their bytes.
+    """Refit each tree once. Their nodes begin at `starts`. Returns their bytes.
 
     `order` has the `leaf_order` of each.
     """
@@ -119,7 +119,7 @@ def refit_trees(
 def _segments(
     sums: Floats, hessian: Floats, order: Ints, price: float, values: Floats
 ) -> tuple[float, int]:
-    """The best runs of codes in this order, at a price for each. Returns the gain and the runs."""
+    """Find the best runs of codes in this order, at a price for each, and return their gain too."""
     count = len(order)
     running, weight = np.zeros(count + 1), np.zeros(count + 1)
     for at in range(count):
@@ -164,7 +164,7 @@ def refit_effects(
     effect_sizes: Floats, weight: Floats, anchor: Floats, ridge: float,
     price: float, values: Floats, error: Floats,
 ) -> float:  # fmt: skip
-    """One pass over the features. Traits: the last code, the order, direction and most runs."""
+    """Refit each feature once. Its traits are the last code, the order, direction and most runs."""
     total = 0.0
     for feature in range(len(codes)):
         unseen, held, case = traits[feature, 0], hessian[feature], case_sizes[feature]
@@ -204,7 +204,7 @@ def refit_effects(
 
 @kernel
 def hessians(places: Places, starts: Ints, below: Ints, weight: Floats, ridge: float) -> Floats:
-    """The weight that reaches each place of each tree."""
+    """Return the weight that reaches each place of each tree."""
     hessian, ones = np.empty(len(below)), np.ones(len(weight))
     for tree in range(len(places)):
         first, size = 3 * starts[tree], 3 * (starts[tree + 1] - starts[tree])

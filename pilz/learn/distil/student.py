@@ -177,7 +177,7 @@ class Student:
             self._error = self._errors()
 
     def ensemble(self) -> BinnedEnsemble:
-        """As it is now."""
+        """Return the ensemble as it is now."""
         if not self._price:
             return self._whole
         points = np.rint(self._values * POINTS_PER_LOG_ODDS).astype(np.int64).tolist()

@@ -31,7 +31,7 @@ def quantile_cuts(
 def grouped_weights(
     columns: Sequence[pl.Series], weights: Sequence[Floats]
 ) -> list[list[tuple[Floats, Ints]]]:
-    """For each column and each weighting: the distinct values, and the weight of each."""
+    """Return the distinct values and their weights, for each column and each weighting."""
     frame = pl.DataFrame({str(at): _exact(weight) for at, weight in enumerate(weights)})
     queries = (
         frame.hstack([series.alias("value")]).lazy().group_by("value").sum().drop_nulls()
@@ -51,7 +51,7 @@ def grouped_weights(
 def cuts_of(
     values: Floats, weight_sums: Ints, kind: Kind, bins: int = MOST_BINS
 ) -> tuple[float, ...]:
-    """From one result of `grouped_weights`."""
+    """Place the cuts by one result of `grouped_weights`."""
     if kind.is_time or (kind in (Kind.DURATION, Kind.CLOCK) and is_whole(values)):
         gaps = _gaps(weight_sums, bins).tolist()
         cuts = np.array([_roundest_time(values[a], values[b], kind.ticks_a_day) for a, b in gaps])
@@ -64,12 +64,12 @@ def cuts_of(
 
 
 def is_whole(values: Floats) -> bool:
-    """Whether no value has a fraction."""
+    """Tell whether no value has a fraction."""
     return bool((values == np.floor(values)).all())
 
 
 def code_decimals(values: Floats) -> int:
-    """The digits to which fractions that name categories can be rounded and still differ."""
+    """Return the digits to which fractions that name categories can be rounded and still differ."""
     distinct = np.unique(values[np.isfinite(values)])
     if decimals := _decimals(distinct):
         return decimals
@@ -82,7 +82,7 @@ def _exact(weight: Floats) -> Ints:
 
 
 def _gaps(weight_sums: Ints, bins: int) -> Ints:
-    """For each cut, the positions of two distinct values that it must lie between."""
+    """Return for each cut the positions of two distinct values that it must lie between."""
     if len(weight_sums) <= bins:
         return np.arange(max(len(weight_sums) - 1, 0))[:, None] + np.arange(2)
     capped = weight_sums.astype(np.float64)
@@ -113,7 +113,7 @@ def _without_rounding_noise(values: Floats, weight_sums: Ints) -> tuple[Floats, 
 
 
 def _decimals(values: Floats) -> int | None:
-    """How many digits after the point the values have, if they have only a few."""
+    """Return how many digits after the point the values have, if they have only a few."""
     values = values[np.abs(values) < 1e15]
     for decimals in range(1, _MOST_DECIMALS + 1):
         error = np.abs(values - values.round(decimals))

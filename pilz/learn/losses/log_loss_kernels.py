@@ -19,7 +19,7 @@ _LEFT_TO_RIGHT = np.array([[0, 1, 1, 2], [1, 2, 2, 3]])
 
 @kernel
 def leaf_value(parent: float, target: float, other: float, prior: float) -> float:
-    """The log-odds that would balance a branch's two gradient sums, weighted to the table.
+    """Return the log-odds that would balance a branch's two gradient sums, weighted to the table.
 
     For small errors this is Newton's step, sum(w g) / sum(w h). For large ones, such
     as the first tree's on a rare event, it stays exact where Newton's overshoots.

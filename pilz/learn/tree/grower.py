@@ -68,7 +68,7 @@ def grow_tree(
     seed: int,
     fetch: Callable[[Trail, int], NodeRows] | None = None,
 ) -> GrownTree:
-    """A function of its arguments alone, none of which it changes.
+    """Grow a tree from its arguments alone, none of which it changes.
 
     With `fetch`, each node gets rows from there, given its trail and seed, and not from `rows`.
     """

@@ -30,7 +30,7 @@ class TreeNode:
 
     @classmethod
     def of(cls, table: SplitTable, groupings: Sequence[Grouping]) -> "TreeNode":
-        """A node for this table, whose branches have no points yet."""
+        """Return a node for this table, whose branches have no points yet."""
         offsets = np.empty((len(table.axes), CODES), dtype=np.int32)
         for line, axis, stride in zip(offsets, table.axes, table.branches.strides, strict=True):
             line[:] = axis.groups * np.int32(stride)
@@ -39,7 +39,7 @@ class TreeNode:
         return cls(table, Router(features, offsets, np.append(table.branches, np.uint8(NEUTRAL))))
 
     def nodes(self) -> Iterator["TreeNode"]:
-        """This node, and then those below it."""
+        """Yield this node, and then those below it."""
         yield self
         for child in self.children:
             if isinstance(child, TreeNode):
@@ -59,7 +59,7 @@ class FlatTree(NamedTuple):
 
     @classmethod
     def of(cls, root: TreeNode) -> "FlatTree":
-        """Of the tree from this node down."""
+        """Flatten the tree from this node down."""
         nodes = list(root.nodes())
         number, cells = (
             {id(n): at for at, n in enumerate(nodes)},
@@ -79,7 +79,7 @@ class FlatTree(NamedTuple):
         return cls(features, offsets, branches, below, points)
 
     def places(self, by_row: Codes, rows: Index) -> Places:
-        """The leaf that each of these rows reaches."""
+        """Return the leaf that each of these rows reaches."""
         return _places(by_row, rows, self.features, self.offsets, self.branches, self.below)
 
 
@@ -87,7 +87,7 @@ class FlatTree(NamedTuple):
 def _places(
     by_row: Codes, rows: Index, features: Ints, offsets: Index, branches: Codes, below: Ints
 ) -> Places:
-    """A level at a time, so that no row waits for its own last step."""
+    """Route a level at a time, so that no row waits for its own last step."""
     places, nodes = np.zeros(len(rows), dtype=np.uint16), np.zeros(len(rows), dtype=np.uint16)
     is_root, is_open = True, True
     while is_open:
@@ -105,7 +105,7 @@ def _places(
 
 
 def leaf_order(root: TreeNode, groupings: Sequence[Grouping]) -> Ints:
-    """Pairs of runs of a flat tree's places. No leaf of the first may exceed one of the second."""
+    """Pair runs of a flat tree's places. No leaf of the first may exceed one of the second."""
     nodes, found = list(root.nodes()), set[tuple[int, ...]]()
     number = {id(node): at for at, node in enumerate(nodes)}
 

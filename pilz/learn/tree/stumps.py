@@ -17,7 +17,7 @@ class Stumps(NamedTuple):
 
 
 def merged(stumps: Iterable[Stumps], n_features: int) -> Ints:
-    """For each feature and code, the points of all these stumps together."""
+    """Sum the points of all these stumps, for each feature and code."""
     tables = np.zeros((n_features, CODES), dtype=np.int64)
     for each in stumps:
         tables[each.features] += each.points

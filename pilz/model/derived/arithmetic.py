@@ -53,6 +53,6 @@ class Arithmetic(DerivedFeature):
 
 
 def operand(value: Floats) -> Floats:
-    """The values as arithmetic takes them; see `OPERAND_SIZES`."""
+    """Return the values as arithmetic takes them; see `OPERAND_SIZES`."""
     size, (tiny, huge) = np.abs(value), OPERAND_SIZES
     return np.where(size < huge, np.where(size < tiny, 0.0, value), np.nan)

@@ -17,33 +17,33 @@ class SqlWriter(Protocol[Expression]):
     """The pieces of SQL that a derived feature is written with. `codegen` supplies them."""
 
     def value(self, feature: str) -> Expression:
-        """A column, as the model reads it."""
+        """Return a column, as the model reads it."""
 
     def number(self, value: float) -> Expression:
-        """A constant."""
+        """Return a constant."""
 
     def condition(self, condition: Condition) -> Expression:
-        """True where the condition holds."""
+        """Test whether the condition holds."""
 
     def case(
         self, whens: Iterable[tuple[Expression, Expression]], otherwise: Expression | None = None
     ) -> Expression:
-        """The value of the first condition to hold."""
+        """Return the value of the first condition to hold."""
 
     def total(self, terms: Sequence[Expression]) -> Expression:
-        """Their sum."""
+        """Return their sum."""
 
     def apply(self, operator: str, left: Expression, right: Expression) -> Expression:
-        """One of + - * / <. A division by 0 is missing."""
+        """Apply one of + - * / <. A division by 0 is missing."""
 
     def call(self, function: str, value: Expression) -> Expression:
-        """A function that every engine has, such as ABS."""
+        """Call a function that every engine has, such as ABS."""
 
     def seconds(self, feature: str) -> Expression:
-        """A date or timestamp as whole seconds since 1970."""
+        """Return a date or timestamp as whole seconds since 1970."""
 
     def date_part(self, part: str, feature: str) -> Expression:
-        """The MONTH, DAY or HOUR of a date or timestamp, in UTC if it has a zone."""
+        """Return the MONTH, DAY or HOUR of a date or timestamp, in UTC if it has a zone."""
 
 
 class Wording(Protocol):
@@ -74,15 +74,15 @@ class DerivedFeature(Frozen):
 
     @abstractmethod
     def compute(self, values: Values) -> pl.Series:
-        """Its values in memory, which the SQL must equal."""
+        """Return its values in memory, which the SQL must equal."""
 
     @abstractmethod
     def sql(self, writer: SqlWriter[Expression]) -> Expression:
-        """Its values in SQL."""
+        """Return its values in SQL."""
 
     @abstractmethod
     def describe(self, predicate: Predicate, words: Wording) -> str:
-        """A predicate on it, in plain words."""
+        """Word a predicate on it, in plain words."""
 
     @property
     def cycle_days(self) -> int:
@@ -100,7 +100,9 @@ class DerivedFeature(Frozen):
         return False
 
     def compared(self) -> Iterator[tuple[str, Iterable[Level | None]]]:
-        """Each source with values that it is compared with, so that their kind can be checked."""
+        """Yield each source with values that it is compared with, so that their kind can be
+        checked.
+        """
         return ((source, [0.0]) for source in self.sources)
 
 

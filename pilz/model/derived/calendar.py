@@ -31,7 +31,7 @@ class Moment(Frozen):
 
     @classmethod
     def of(cls, column: Column) -> "Moment":
-        """For a column whose kind is a time."""
+        """Make one of a column whose kind is a time."""
         return cls(column=column.name, is_date=column.kind is Kind.DATE)
 
     @property
@@ -67,7 +67,7 @@ class Calendar(DerivedFeature):
 
     def sql(self, writer: SqlWriter[Expression]) -> Expression:
         def whole(length: int) -> Expression:
-            """Days or weeks since a Monday."""
+            """Count the days or weeks since a Monday."""
             since = writer.apply("+", writer.seconds(self.of.column), writer.number(3 * _DAY))
             return writer.call("FLOOR", writer.apply("/", since, writer.number(length)))
 

@@ -110,7 +110,7 @@ class Lookup(DerivedFeature):
         return f"{subject} is {'not ' if passes(0) and keys else ''}{listed}"
 
     def _predicates(self, column: str, keys: Sequence[Level | None]) -> list[Predicate]:
-        """Those of which one holds where the column has one of these keys."""
+        """Return predicates of which one holds where the column has one of these keys."""
         levels = tuple(key for key in keys if key is not None)
         if column not in self.bands or not levels:
             return [OneOf(feature=column, levels=levels, missing=None in keys)]
@@ -135,14 +135,14 @@ class Lookup(DerivedFeature):
 def key_columns(
     columns: tuple[str, ...], values: Values, bands: Mapping[str, tuple[float, ...]]
 ) -> list[pl.Series]:
-    """The parts of each row's key in a lookup over these columns."""
+    """Return the parts of each row's key in a lookup over these columns."""
     return [_band(values[name], bands[name]) if name in bands else values[name] for name in columns]
 
 
 def key_frame(
     columns: tuple[str, ...], values: Values, bands: Mapping[str, tuple[float, ...]]
 ) -> pl.DataFrame:
-    """The same, as a frame."""
+    """Return the same, as a frame."""
     return pl.DataFrame({f"key{at}": k for at, k in enumerate(key_columns(columns, values, bands))})
 
 

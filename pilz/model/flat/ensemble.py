@@ -69,12 +69,12 @@ class FlatEnsemble:
         return codes
 
     def points(self, values: Values) -> Points:
-        """Each row's total."""
+        """Return each row's total."""
         total: Points = self._moves(values, self._total, 1)[0] + np.int32(self.baseline)
         return total
 
     def shared_moves(self, values: Values, shares: Shares, outputs: int) -> Points:
-        """For each output and row, the sum of its shares of the moves away from the mean."""
+        """Sum each row's shares of the moves away from the mean, for each output."""
         return self._moves(values, _flat_shares(shares), outputs)
 
     def _moves(self, values: Values, shares: tuple[Points, Points], outputs: int) -> Points:
@@ -90,7 +90,7 @@ class FlatEnsemble:
         return np.hstack(in_parallel(of, chunks))
 
     def branch_weights(self, values: Values, weight: Floats) -> list[tuple[Points, Floats]]:
-        """For each effect and split: the moves that it can make, and the weight that makes each."""
+        """Return the moves that each effect and split can make, and the weight that makes each."""
         codes, branch_weights = self._codes(values), np.zeros((len(self.splits), 3))
         moved = np.zeros((1, len(weight)), dtype=np.int32)
         run(codes, *self._program, *self._total, moved, weight.astype(np.float64), branch_weights)
@@ -109,7 +109,7 @@ def _size(values: Values) -> int:
 
 
 def _walk(split: Split, source: int, depth: int) -> Iterator[tuple[Split, int, int]]:
-    """Each split with the mask of its rows, as `program.run` numbers them, and its depth."""
+    """Yield each split with the mask of its rows, as `program.run` numbers them, and its depth."""
     yield split, source, depth
     for branch, child in enumerate(split.children):
         if not isinstance(child, int):

@@ -18,12 +18,12 @@ _TIME_KINDS = ("date", "timestamp", "instant")
 
 
 def checksum(content: Content) -> str:
-    """A digest of stored JSON that its spacing and line ends do not change."""
+    """Return a digest of stored JSON that its spacing and line ends do not change."""
     return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()[:16]
 
 
 def is_intact(stored: Content) -> bool:
-    """Whether the file still holds what was written."""
+    """Tell whether the file still holds what was written."""
     if stored["format_version"] == 1:
         content = _without(stored, "format_version", "model_id")
         digest = hashlib.sha256(pydantic_core.to_json(content)).hexdigest()
@@ -32,7 +32,7 @@ def is_intact(stored: Content) -> bool:
 
 
 def migrated(stored: Content) -> Content:
-    """The model's fields in the current format. The model keeps its id."""
+    """Return the model's fields in the current format. The model keeps its id."""
     content = _without(stored, "format_version", "checksum", "model_id")
     for version in range(stored["format_version"], FORMAT):
         content = _MIGRATIONS[version](content)

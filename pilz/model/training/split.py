@@ -70,24 +70,24 @@ class SplitSpec(Frozen):
         return bool(self.group) or len(self.together) == 1
 
     def assigns_like(self, other: "SplitSpec") -> bool:
-        """Whether an engine gives each row the same role and split hash under both."""
+        """Tell whether an engine gives each row the same role and split hash under both."""
         ignored = {"folds", "timeline"}
         return self.model_dump(exclude=ignored) == other.model_dump(exclude=ignored)
 
     def is_final(self, values: Values, size: int) -> Mask:
-        """Which rows' labels training could trust."""
+        """Mark which rows' labels training could trust."""
         if self.timeline is None:
             return np.ones(size, dtype=np.bool_)
         return ~(self.timeline.of(values) > self.timeline.final)
 
     def fold_of(self, values: Values, split_hash: Ints) -> Ints:
-        """The fold that validates on each fit row, counted from 1, or `SEEN_BY_ALL`."""
+        """Return the fold that validates on each fit row, counted from 1, or `SEEN_BY_ALL`."""
         if self.forward:
             return self.forward.fold_of(self.forward.of(values))
         return split_hash % self.folds + 1
 
     def held_out_by(self, values: Values, role: Ints, split_hash: Ints) -> Ints:
-        """For each row: 0 if the model never saw it, else its fold's number, or `SEEN_BY_ALL`."""
+        """Give a row 0 if the model never saw it, and else its fold's number or `SEEN_BY_ALL`."""
         counts, by_fold = self.is_final(values, len(role)), np.full(len(role), SEEN_BY_ALL)
         if self.n_folds and not self.has_holdout:
             by_fold = self.fold_of(values, split_hash)

@@ -48,32 +48,32 @@ class Timeline(Frozen):
         return not (self.is_sql or self.is_cutoff or self.is_absent_later or self.time.spelling)
 
     def usual_batch(self, rows: float) -> int:
-        """The size of one snapshot, or else of an average day of so many rows."""
+        """Return the size of one snapshot, or else of an average day of so many rows."""
         days = (self.final - self.first) / self.time.kind.ticks_a_day * self.time.kind.is_time
         return self.snapshot_rows or max(round(rows / (days + 1)), 1)
 
     def of(self, values: Values) -> Floats:
-        """Each row's time, with NaN for none."""
+        """Return each row's time, with NaN for none."""
         return values[self.time.name].to_numpy()
 
     def shown(self, time: float) -> str:
-        """A time as a person would write it."""
+        """Word a time as a person would write it."""
         return shown_time(time, self.time)
 
     def span_shown(self, span: float) -> str:
-        """A length of time as a person would write it."""
+        """Word a length of time as a person would write it."""
         if not self.time.kind.is_time:
             return f"{span:.3g} of {self.time.name}"
         days = span / self.time.kind.ticks_a_day
         return f"{days:.0f} days" if days >= 1.5 else f"{days * 24:.2g} hours"
 
     def days(self, times: Floats) -> Floats:
-        """Each time at the start of its day, unless the rows span only a few."""
+        """Return each time at the start of its day, unless the rows span only a few."""
         day = self.time.kind.ticks_a_day if self.time.kind.is_time else math.inf
         return np.floor(times / day) * day if self.latest - self.first > _FEW_DAYS * day else times
 
     def periods(self, times: Floats, weight: Floats) -> dict[str, Mask]:
-        """A few periods with like numbers of these rows, each named by its start."""
+        """Return a few periods with like numbers of these rows, each named by its start."""
         days, is_dated = self.days(times), np.isfinite(times)
         if not is_dated.any():
             return {}
@@ -83,17 +83,17 @@ class Timeline(Frozen):
         return {self.shown(start): is_dated & (number == at) for at, start in enumerate(starts, 1)}
 
     def present(self) -> float | None:
-        """The time as it is now. None if the rows' time is a plain number."""
+        """Return the time as it is now, or None if the rows' time is a plain number."""
         kind = self.time.kind
         return datetime.now(UTC).timestamp() / 86_400 * kind.ticks_a_day if kind.is_time else None
 
     def fold_of(self, times: Floats) -> Ints:
-        """The fold that tests on each row, counted from 1, or `SEEN_BY_ALL`."""
+        """Return the fold that tests on each row, counted from 1, or `SEEN_BY_ALL`."""
         number = np.searchsorted(self.starts, times, side="right")
         return np.where((number > 0) & (times <= self.final), number, SEEN_BY_ALL)
 
     def trains(self, number: int, times: Floats, split_hash: Ints) -> Mask:
-        """The rows whose labels were final when this fold's period began."""
+        """Return the rows whose labels were final when this fold's period began."""
         is_known = self.is_known_at(self.starts[number - 1], times)
         return is_known & ~self._is_withheld(number, split_hash)
 
@@ -102,7 +102,7 @@ class Timeline(Frozen):
         return (times < moment) & (times + self.delay <= moment)
 
     def is_new_entity(self, times: Floats, split_hash: Ints) -> Mask:
-        """Whether each row's entity is new to the fold that tests on it, judged by these rows."""
+        """Tell whether each row's entity is new to the fold that tests on it, judged by these rows."""
         fold, is_new = self.fold_of(times), np.zeros(len(times), dtype=np.bool_)
         for number in range(1, len(self.starts) + 1):
             known = split_hash[self.trains(number, times, split_hash)]
@@ -134,7 +134,7 @@ def shown_time(time: float, column: Column) -> str:
 
 
 def period_starts(times: Floats, weight: Floats, shares: Floats) -> tuple[float, ...]:
-    """For each share, the time from which about that much of the weight lies. None repeats."""
+    """Return for each share the time from which about that much of the weight lies, once each."""
     distinct, place = np.unique(times, return_inverse=True)
     sizes = np.bincount(place, weight)
     from_here = np.cumsum(sizes[::-1])[::-1] / sizes.sum()
@@ -143,7 +143,10 @@ def period_starts(times: Floats, weight: Floats, shares: Floats) -> tuple[float,
 
 
 def usual_end(times: Floats) -> float:
-    """A time a little beyond the bulk of the rows. The odd one after it is a slip, such as 2042."""
+    """Return a time a little beyond the bulk of the rows.
+
+    The odd one after it is a slip, such as 2042.
+    """
     times = times[np.isfinite(times)]
     if not len(times):
         return math.inf

@@ -120,7 +120,7 @@ def side_by_side(
 
 
 def _knows_until(model: StoredModel, held_out_by: Ints) -> Floats:
-    """For each row, how far in time the rows go that its predictor was trained on."""
+    """Return for each row how far in time its predictor's training rows go."""
     if not (forward := model.training.split.forward):
         return np.where(held_out_by > 0, np.inf, -np.inf)  # a shuffled fold has seen the future
     ends: Floats = np.array([forward.final, *forward.starts]).take(held_out_by, mode="clip")

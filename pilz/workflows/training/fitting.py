@@ -39,7 +39,7 @@ from pilz.workflows.training.sql_budget import within_budget
 def needed_columns(
     source: TrainingSource, split: SplitSpec, screened: Screened
 ) -> tuple[Column, ...]:
-    """All that `fit_model` reads: the features, the entity and the time."""
+    """Return all that `fit_model` reads: the features, the entity and the time."""
     time = [split.timeline.time] if split.timeline else []
     every = (*time, *_entity(source, split), *screened.usable)
     return tuple({column.name: column for column in every}.values())
@@ -195,7 +195,10 @@ def _measured(
 def _class_sizes(
     source: TrainingSource, split: SplitSpec, rows: Rows
 ) -> tuple[tuple[int, ...], list[float]]:
-    """The rows with a final label, and their weight. If some have none, these are estimates."""
+    """Return the rows with a final label, and their weight.
+
+    If some have none, these are estimates.
+    """
     classes, timeline = source.classes, split.timeline
     if not (timeline and timeline.final < timeline.latest):
         return tuple(label.rows for label in classes.labels), classes.totals

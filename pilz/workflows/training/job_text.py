@@ -58,7 +58,7 @@ def without_secret(url: str) -> str:
 
 
 def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) -> str:
-    """The YAML, with the findings as comments."""
+    """Return the YAML, with the findings as comments."""
     data = _settings(job, found, path)
     for key, value in changes.items():
         if key not in ("source.url", "source.query_file"):
@@ -160,7 +160,7 @@ def _literal(text: str) -> str:
 
 
 def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
-    """For each section: the lines above it, and an example for when it is not set."""
+    """Return the lines above each section, and an example for when it is not set."""
     total = sum(found.classes.values())
     shares = [f"{name}: {rows:,} rows, {rows / total:.2%}" for name, rows in found.classes.items()]
     columns = [f"{name}: {kind}" for name, kind in found.features.items()]
