@@ -34,6 +34,7 @@ def _without(*stages: schedule.Stage) -> AbstractContextManager[Any]:
 # Each part has a way to switch it off, and the groups of tables in which it runs at all.
 PARTS = {
     "post-stratifying": (_without(schedule.post_stratify), ("large",)),
+    "correcting levels": (_without(schedule.correct_codes), GROUPS),
     "smoothing": (patch.object(levels, "_smooth_outlier_periods", lambda t, *_: t), _TIMED),
     "growing samples": (patch.object(Booster, "_adapt_sample_size", lambda *_: None), GROUPS),
     "drift": (_without(schedule.drift), _TIMED),

@@ -41,10 +41,18 @@ def exported_rows(
     ):  # no other engine reads the file, so expect a table of its name
         if source.query or source.query_file:
             raise JobError(
-                f"{section} is a query over a file. Make it a view there, and use --from."
+                f"{section} is a query over a file. Make it a view there, and name that in the "
+                "job or, for the rows to score, with --from."
             )
         stem = Path(source.url).name.partition(".")[0].strip("*_-") or Path(source.url).parent.name
-        return filtered(table_named(stem, section, into), source, section, sql)
+        return filtered(
+            exp.table_(source.table, quoted=True)
+            if source.table
+            else table_named(stem, section, into),
+            source,
+            section,
+            sql,
+        )
     is_later = is_path(source.url) and not (source.relations or matching_files(source.url))
     if source.storage == "parquet" and is_later:
         return filtered(read_parquet(location_of(source.url)), source, section, sql)
@@ -86,6 +94,8 @@ def exported_with_related(
     for each in model.related_inputs.tables:
         related = settings_for(job, each)
         section, place = section_of(related), source_of(related, job.source if table else source)
+        if table and for_dbt and (related.query or related.query_file) and place.is_file:
+            raise JobError(f"{section} is a query over a file. Make it a dbt model, and name that.")
         if table and for_dbt and (related.table or place.is_file):
             events = filtered(referred(related.table or related.title), place, section, sql)
         elif related.frame is not None:  # expect a table of its name

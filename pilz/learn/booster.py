@@ -1,5 +1,6 @@
 """One class against the rest, on one fold's training rows: each tree corrects those before."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from pilz.learn.tree.binned_data import encode
 from pilz.learn.tree.binned_ensemble import BinnedEnsemble
 from pilz.learn.tree.conditions import step_into
 from pilz.learn.tree.grower import GrownTree, Trail, TreeShape, grow_tree
+from pilz.learn.tree.histogram import CODES
 from pilz.learn.tree.node import FlatTree, TreeNode
 from pilz.learn.tree.node_sample import NodeRows, node_sample
 from pilz.learn.tree.splitting import Splitter
@@ -251,6 +253,25 @@ class Booster:
         self.trees = [tree for tree in self.trees if tree.round < rounds]
         residuals.add_stumps((stumps for at, stumps in self._stumps if at >= rounds), -1)
         self._stumps = [(at, stumps) for at, stumps in self._stumps if at < rounds]
+
+    def correct_codes(self) -> None:
+        """Move each code whose two gradient sums differ beyond chance, among all training rows.
+
+        A node's sample is too small to see the error of one with few target rows.
+        """
+        used = {feature: self.groupings[feature] for feature in sorted(self.feature_uses())}
+        plain = {f: g for f, g in used.items() if g.sources == (g.name,) and not g.direction}
+        for feature in plain:
+            least_z_squared = 2 * math.log(sum(grouping.unseen for grouping in plain.values()))
+            codes = self.residuals.data.by_feature[feature]
+            target, other, variance = self.residuals.sums_by(codes, CODES)
+            points = np.zeros(CODES, dtype=np.int64)
+            for code in np.flatnonzero(np.square(target - other) > least_z_squared * variance):
+                step = self._leaf_value(0.0, target[code], other[code])
+                points[code] = round(step * POINTS_PER_LOG_ODDS)
+            if points.any():
+                self.residuals.add_each(points[codes])
+                self._stumps.append((-1, Stumps(np.array([feature]), points[None])))
 
     def raw_predictions(self) -> Floats:
         """Return those of each row that trains or validates, without the level of its period."""

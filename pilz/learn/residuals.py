@@ -63,7 +63,7 @@ class Residuals:
         self.state = self.loss.moved(self.state, points / POINTS_PER_LOG_ODDS)
         self.gradient = self.loss.gradient(self.state)
 
-    def sums_by(self, codes: Ints, size: int) -> Floats:
+    def sums_by(self, codes: Ints | Codes, size: int) -> Floats:
         """For each code, sum the training rows' gradients on each side, and their squares."""
         sides = [(codes.take(side), self.gradient.take(side)) for side in self.training]
         target, other = (np.bincount(each, gradient, size) for each, gradient in sides)

@@ -9,6 +9,7 @@ so learn what has changed lately.
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from pilz.learn.booster import Booster
 from pilz.learn.boosting import Boosting, Checkpoint
 from pilz.learn.derived import arithmetic, crosses
 from pilz.learn.derived.search import Finder, calendar_parts
@@ -92,6 +93,11 @@ def keep_best(run: Boosting) -> None:
     run.refit_levels()
 
 
+def correct_codes(run: Boosting) -> None:
+    """Correct each category or bin that all training rows show to be off."""
+    run.each(Booster.correct_codes)
+
+
 def drift(run: Boosting) -> None:
     """Add trees for which old rows fade, at the pace that serves the forward folds best."""
     most, forward = run.settings.n_trees, run.forward
@@ -129,6 +135,7 @@ STAGES: Sequence[Stage] = (
     derived_features,
     interactions,
     keep_best,
+    correct_codes,
     drift,
     final_levels,
 )

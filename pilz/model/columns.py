@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal
@@ -64,6 +65,13 @@ class Written(Frozen):
     day_first: bool | None = None
     century: Literal["past", "nearest"] | None = None
     unit: str | None = None
+
+
+def common_spelling(spellings: Iterable[Written]) -> Written:
+    """Return the decimal mark and the order of day and month, where all that have one agree."""
+    given = [each.model_dump(include={"decimal", "day_first"}) for each in spellings]
+    found = {key: {each[key] for each in given} - {None} for key in ("decimal", "day_first")}
+    return Written(**{key: values.pop() for key, values in found.items() if len(values) == 1})
 
 
 class Column(Frozen):

@@ -34,7 +34,7 @@ def tested_columns(ensemble: Ensemble) -> list[Columns]:
 
 
 def parts_a_point(ensemble: Ensemble) -> int:
-    """Return the unit of contributions: so small that every move divides evenly among its columns."""
+    """Return a unit so small that every move divides evenly among its columns."""
     return math.lcm(*(len(columns) for columns in tested_columns(ensemble) if columns))
 
 

@@ -109,7 +109,7 @@ class Words:
         return f"{words} or missing" if predicate.missing else words
 
     def _decimals(self, feature: str) -> int | None:
-        """Return how many digits a column's sampled numbers have after the point, if they have few."""
+        """Count the digits after the point of a column's sampled numbers, if they have few."""
         if not (self._sample and self._kinds.get(feature) is Kind.NUMBER):
             return None
         values = self._sample[feature].to_numpy()

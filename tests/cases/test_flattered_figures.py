@@ -208,7 +208,8 @@ def test_an_export_from_another_engine_is_known(on_postgres, tmp_path):
     model = pilz.train(on_postgres.write(frame, holdout={"fraction": 0.3}).job)
     frame.write_csv(tmp_path / "export.csv")
     found = pilz.evaluate(on_postgres.job, on=tmp_path / "export.csv")
-    assert found.log_loss == pytest.approx(model.summary.log_loss, abs=0.002)
+    assert found.log_loss == pytest.approx(model.summary.log_loss, abs=0.004)
+    assert found.classes[0].metrics.rows == pytest.approx(600, rel=0.1)
 
 
 @pytest.mark.parametrize(

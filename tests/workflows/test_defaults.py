@@ -53,5 +53,7 @@ def test_events_in_a_file_score_alike_in_a_run_and_in_the_export(tmp_path, time)
     model = pilz.train(job)
     assert printed(model) > 0.7 and not any("seen" in name for name in model.summary.importances)
     pilz.score(job, model=model)
+    with pytest.raises(pilz.JobError, match="Make it a dbt model"):
+        pilz.export(job, model=model, table="rows", format="dbt")
     exported = in_duckdb(pilz.export(job, model=model).sql).sort("id").select("probability")
     assert_same_scores(pl.read_parquet(tmp_path / "scores.parquet").sort("id"), exported)

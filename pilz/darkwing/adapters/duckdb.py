@@ -162,15 +162,6 @@ class Adapter(Engine):
             )
         if "Invalid unicode" in message or "encoded" in message:
             return DataError(f"{message}\n{encoding_remedy('source')}")
-        if ragged := re.search(
-            r"(?s)Line: (\d+).*Columns: (\d+) Found: (\d+).*file = (?:[^\n]*/)?([^\n]*)", str(error)
-        ):
-            line, width, found, file = ragged.groups()
-            return DataError(
-                f"Line {line} of {file.removesuffix('.copy')} has {found} cells, and the header "
-                f"has {width}. Correct it or, if it ends the file and is no data, set "
-                "source.csv.footer."
-            )
         if "state machine" in message:
             return DataError("The CSV file mixes kinds of line end, or has a stray quote.")
         if isinstance(error, _BAD_JOB):

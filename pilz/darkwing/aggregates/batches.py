@@ -61,7 +61,8 @@ def count_batch(
 def has_key_in(engine: Engine, scores: exp.Select, key: Sequence[str]) -> Sql:
     """A condition for the rows that these scores are of."""
     digest = engine.digest([_spelt(engine, part) for part in key])
-    return digest.isin(query=nodes.select_from(scores.subquery("pilz_batch"), [digest.copy()]))
+    theirs = nodes.qualified(digest.copy(), "pilz_batch")
+    return digest.isin(query=nodes.select_from(scores.subquery("pilz_batch"), [theirs]))
 
 
 def with_keys_of(

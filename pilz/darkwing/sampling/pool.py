@@ -131,7 +131,7 @@ class Pool:
         return Fetched(node, rates)
 
     def _fetch(self, requests: list[Fetched], limit: int) -> tuple[Rows, Ints]:
-        """Fetch the requested rows that the pool lacks, as far along their order as `limit` allows."""
+        """Fetch the requested rows that the pool lacks, as far along as `limit` allows."""
         frame = self._engine.scan(self._select(requests, limit + 1, ordered=False))
         reached = 1.0
         if len(frame) > limit:  # rare, and ordering costs more than the rest of the scan
@@ -238,7 +238,7 @@ def sample_of(table: LabelledTable, most_rows: int) -> Rows:
 
 
 def sampled_values(table: LabelledTable, rates: Floats, values: Mapping[str, Sql]) -> exp.Select:
-    """Return these values over the source's columns, for the rows that a pool takes at these rates."""
+    """Select these values of the source, for the rows that a pool takes at these rates."""
     query = Query(replace(table, columns=(), extras=values))
     columns = [named(name(query.extras[alias]), alias) for alias in values]
     is_taken = nodes.below(name(query.draw), _bound(query, rates))

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sqlglot import exp, tokenize
@@ -19,7 +20,7 @@ from pilz.darkwing.sources.parquet import parquet_table, read_parquet
 from pilz.darkwing.sources.untyped import typed_files
 from pilz.darkwing.sources.workspace import Workspace
 from pilz.errors import JobError
-from pilz.model.columns import Column
+from pilz.model.columns import Column, common_spelling
 from pilz.settings.source import S3, WITHOUT_TYPES, Source
 
 _LAKES = {
@@ -82,7 +83,12 @@ def file_relation(
     query = database_rows(source.model_copy(update={"table": None}), section, sql)
     select = filtered(_over(rows, query, source, section), source, section, sql)
     before = {(field.name, field.kind): field for field in fields}
-    return Relation(select, tuple(before.get((f.name, f.kind), f) for f in engine.describe(select)))
+    # A model may read only what the query computes, and must remember the file's spelling by it.
+    usual = common_spelling(field.written for field in fields)
+    made = (
+        before.get((f.name, f.kind), replace(f, written=usual)) for f in engine.describe(select)
+    )
+    return Relation(select, tuple(made))
 
 
 def _over(rows: Sql, query: Sql, source: Source, section: str) -> Sql:

@@ -1,26 +1,27 @@
-"""Turn a file's bytes into lines of text."""
+"""A file's lines of text, and a copy of them that keeps to the CSV standard."""
 
+import csv
 import gzip
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import IO
 
+from pilz.darkwing.sources.csv.layout import Layout, with_doubled_quotes
 from pilz.errors import DataError
 from pilz.settings.source import Csv
 
 _TAIL_BYTES, _TAIL_LINES = 65_536, 500
 
 
-@contextmanager
-def opened(file: Path, encoding: str, section: str) -> Iterator[IO[str]]:
-    """Open the file as text, in which every kind of line end reads as one."""
+def lines_of(file: Path, encoding: str, section: str) -> Iterator[str]:
+    """Yield the file's lines with their own ends, and without a byte-order mark."""
     opener = gzip.open if file.suffix.lower() == ".gz" else open
     try:
-        with opener(file, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding) as text:
-            yield text
+        with opener(file, "rt", encoding=encoding, newline="") as text:
+            yield text.readline().removeprefix("\ufeff")
+            yield from text
     except UnicodeError:
         remedy = encoding_remedy(section, encoding)
         raise DataError(f"{file} is not {encoding} text. {remedy}") from None
@@ -37,25 +38,42 @@ def encoding_remedy(section: str, failed: str = "utf-8") -> str:
 def last_lines(file: Path, section: str) -> list[str]:
     """Return the end of a UTF-8 file."""
     if file.suffix.lower() == ".gz":
-        with opened(file, "utf-8", section) as text:
-            return list(deque(text, _TAIL_LINES))
+        return list(deque(lines_of(file, "utf-8", section), _TAIL_LINES))
     with file.open("rb") as data:
         data.seek(max(file.stat().st_size - _TAIL_BYTES, 0))
         return data.read().decode(errors="replace").splitlines(keepends=True)
 
 
-def write_plain(file: Path, copy: Path, options: Csv, section: str, title_lines: int = 0) -> None:
-    """Copy the text as UTF-8 without its title and footer. Each line keeps its number."""
-    held, filled = deque[str](), 0
-    with opened(file, options.encoding, section) as text, copy.open("w", encoding="utf-8") as plain:
-        for number, line in enumerate(text):
-            is_blank = number < title_lines or line.isspace()
-            held.append("\n" if is_blank else line)
-            filled += _has_cells(held[-1])
-            while filled > (options.footer or 0):
-                filled -= _has_cells(held[0])
-                plain.write(held.popleft())
-
-
-def _has_cells(line: str) -> bool:
-    return bool(line.strip(' ,;\t|"\n'))
+def write_plain(
+    file: Path, copy: Path, layout: Layout, options: Csv, section: str, shown: Path
+) -> None:
+    """Write the header and the rows as standard UTF-8 CSV. Messages call the file `shown`."""
+    faults, width = [], len(layout.header)
+    for respelt in (str, with_doubled_quotes):
+        lines = map(respelt, islice(lines_of(file, options.encoding, section), layout.skip, None))
+        reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+        held = deque[tuple[int, list[str]]]()
+        with copy.open("w", encoding="utf-8", newline="") as plain:
+            writer = csv.writer(plain, delimiter=layout.delimiter)
+            try:
+                # DuckDB takes the first line break that it meets for the file's own.
+                if layout.has_header:
+                    next(reader)
+                    writer.writerow(range(width))
+                for cells in (cells for cells in reader if any(map(str.strip, cells))):
+                    held.append((layout.skip + reader.line_num, cells))
+                    if len(held) <= (options.footer or 0):
+                        continue
+                    line, cells = held.popleft()
+                    if len(cells) < width or any(map(str.strip, cells[width:])):
+                        raise DataError(
+                            f"Line {line} of {shown} has {len(cells)} cells, and the header has "
+                            f"{width}. Correct it or, if it ends the file and is no data, set "
+                            f"{section}.csv.footer."
+                        )
+                    writer.writerow(cells[:width])
+                return
+            except csv.Error as error:
+                line = layout.skip + reader.line_num
+                faults.append(f"Line {line} of {shown} has a stray quote: {error}.")
+    raise DataError(faults[0])

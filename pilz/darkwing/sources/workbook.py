@@ -13,8 +13,8 @@ from pilz.settings.source import Csv
 _HEAD_ROWS = 50
 
 
-def write_sheet(file: Path, copy: Path, sheet: str | None, options: Csv, section: str) -> None:
-    """Write one sheet of a workbook, from its header down."""
+def write_sheet(file: Path, copy: Path, sheet: str | None, options: Csv, section: str) -> set[str]:
+    """Write one sheet from its header down, and return the columns that it stores as numbers."""
     fastexcel = optional("fastexcel", "fastexcel", "excel")
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it remarks on every empty column
     try:
@@ -43,6 +43,7 @@ def write_sheet(file: Path, copy: Path, sheet: str | None, options: Csv, section
     with copy.open("w", encoding="utf-8", newline="") as written:
         csv.writer(written, lineterminator="\n").writerows(records[at:below])
         rows.select(map(_as_typed, rows)).write_csv(written, include_header=False)
+    return {name for name, held in zip(records[at], rows.dtypes, strict=False) if held.is_numeric()}
 
 
 def _as_typed(column: pl.Series) -> pl.Series:

@@ -125,7 +125,7 @@ class Query:
         return nodes.apply(exp.Add, nodes.whole(1), nodes.apply(exp.Mul, name(self.weight), scale))
 
     def totals(self, inside: Sql | None = None) -> list[Sql]:
-        """Return aggregates of the rows inside: their number, their weight and its sum of squares."""
+        """Aggregate the rows inside: their number, their weight and its sum of squares."""
         weight = name(self.weight) if self.weight else nodes.whole(1)
         terms = (nodes.whole(1), weight, nodes.apply(exp.Mul, weight.copy(), weight.copy()))
         among = (nodes.case([(inside.copy(), t)], nodes.whole(0)) if inside else t for t in terms)

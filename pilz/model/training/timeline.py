@@ -102,7 +102,7 @@ class Timeline(Frozen):
         return (times < moment) & (times + self.delay <= moment)
 
     def is_new_entity(self, times: Floats, split_hash: Ints) -> Mask:
-        """Tell whether each row's entity is new to the fold that tests on it, judged by these rows."""
+        """Tell whether each row's entity is new to the fold that tests on it, among these."""
         fold, is_new = self.fold_of(times), np.zeros(len(times), dtype=np.bool_)
         for number in range(1, len(self.starts) + 1):
             known = split_hash[self.trains(number, times, split_hash)]

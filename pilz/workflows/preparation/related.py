@@ -192,7 +192,7 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
     parts = columns_in(related.time, source.engine, opened.relation) if is_sql else ()
     if not time.column().kind.is_time:
         raise JobError(
-            f"{section_of(related)}.time names {time.name!r}, which holds {time.type}. It must "
+            f"{section_of(related)}.time names {related.time!r}, which holds {time.type}. It must "
             "hold dates or timestamps. It may also be SQL, such as to_timestamp(seen)."
         )
     # An event's other dates, such as when it was shipped, may have been filled in later.

@@ -262,3 +262,55 @@ def test_a_second_sheet_is_a_related_table(tmp_path):
         frame.select("user_id", "logins").write_excel(book, "Use")
     pilz.init(file, "churned", table="Labels", related="Use", out=tmp_path / "job.yaml")
     assert list(pilz.train(tmp_path / "job.yaml").summary.importances) == ["logins of Use"]
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "values"),
+    [
+        ('n,x\n1,"C:\\temp"\n2,"say \\"hi\\" ok"\n', {}, ["C:\\temp", 'say "hi" ok']),
+        ("n,x\n" + "1,a\n" * 70 + '2,"27\\""\n', {}, ["a"] * 70 + ['27"']),
+        ('n,x\n1,a\n2,b\n"Filters:\nx is 1"\n', {"footer": 1}, ["a", "b"]),
+        ('"n\nunit",x\r\n1,a\r\n2,b\r\n', {}, ["a", "b"]),
+        ('n,x,y\n1,  "a",  0\n,\n2,  "b",  1\n', {}, ["a", "b"]),
+        (",x,y\n0,5,1\n1,6,0\n", {}, [5, 6]),
+        ("x\n16/03/39\n16/03/2060\n", {"century": "past"}, [date(1939, 3, 16), date(2060, 3, 16)]),
+        (
+            "x\n31.03.2024\n01.04.2024 10:00\n",
+            {},
+            [datetime(2024, 3, 31), datetime(2024, 4, 1, 10)],
+        ),
+        ("x\n2024-03-31 09\n", {"date_format": "%Y-%m-%d %H"}, [datetime(2024, 3, 31, 9)]),
+    ],
+)
+def test_an_untidy_file_loses_nothing(saved, text, keys, values):
+    assert read(saved(text), csv=keys)["x"].to_list() == values
+
+
+def test_neither_a_byte_order_mark_nor_a_date_format_changes_a_key(saved):
+    file, keys = saved("\ufeffid\n100101\n", encoding="utf-16-be"), {"encoding": "utf-16-be"}
+    assert read(file, key="id", csv=keys | {"date_format": "%y%m%d"})["id"].to_list() == [100101]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ('{"x": 1}\n{"x": "NA"}\n', [1, None]),
+        ('{"x": 12345678901234567890}\n', ["12345678901234567890"]),
+        ('{"x": 1.234, "p": "1,5"}\n', [1.234]),
+    ],
+)
+def test_json_numbers_are_read_as_stored(saved, text, values):
+    assert read(saved(text, "a[1].jsonl"))["x"].to_list() == values
+
+
+def test_a_spelling_is_remembered_through_a_query(saved):
+    rows = "".join(f"{at},{at % 9 + 1}.{at % 7}00.500,{int(at % 9 > 6)}\n" for at in range(300))
+    source = {"query": "SELECT id, y, price / 2 AS half FROM data", "key": "id"}
+    model = pilz.train(saved("id,price,y\n" + rows), target="y", source=source, train=QUICK)
+    later = saved("id,price,y\n1,900.500,0\n", "later.csv")
+    assert read(later, model.stored.columns, query=source["query"])["half"].to_list() == [450_250]
+
+
+def test_an_export_names_a_sheet_as_its_table(tmp_path, churn_model):
+    sheet = {"source": {"url": str(tmp_path / "book.xlsx"), "table": "Order lines"}}
+    assert '"Order lines"' in pilz.export(sheet, "postgres", model=churn_model).sql

@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from typing import Literal
 
 from sqlglot import exp
 
@@ -22,20 +23,11 @@ _YEARS_AHEAD = 10
 
 
 def spelt_dates(
-    engine: Engine,
-    rows: exp.Select,
-    cell: Sql,
-    column: str,
-    seen: Survey,
-    then: Written,
-    csv: Csv,
-    section: str,
-) -> tuple[Sql, Written, bool]:
+    engine: Engine, rows: exp.Select, cell: Sql, column: str, seen: Survey, then: Written,
+    csv: Csv, section: str,
+) -> tuple[Sql, Written, bool]:  # fmt: skip
     """Return the dates, their spelling, and whether they have a clock. `then` is training's."""
-    clocks, is_short = (
-        _CLOCKS[: None if ":" in str(seen.example) else 1],
-        "short year" in seen.shapes,
-    )
+    clocks = _CLOCKS if seen.has_clocks else ("",)
     stated = [[csv.date_format]] if csv.date_format else []
     spellings = stated + [[day + clock for clock in clocks] for day in (*_DAYS, *_NAMED)]
     # Two digits come first, since %Y would read them as the first century.
@@ -45,11 +37,8 @@ def spelt_dates(
     parsed = [_parsed("TRY_STRPTIME", name("cell"), formats) for formats in spellings]
     is_read = (at_least(each, cast(text("1000-01-01"), "TIMESTAMP")) for each in parsed)
     failed = [case([(each, exp.Null())], name("cell")) for each in is_read]
-    totals = [
-        call(f, each)
-        for f, of in (("COUNT", failed), ("MIN", failed), ("MAX", parsed))
-        for each in of
-    ]
+    by_function = (("COUNT", failed), ("MIN", failed), ("MAX", parsed))
+    totals = [call(function, each) for function, every in by_function for each in every]
     found, n = engine.scan(values.grouped([], totals)).row(0), len(spellings)
     fitting = [at for at in range(n) if not found[at]]
     if not fitting:
@@ -66,11 +55,10 @@ def spelt_dates(
             f"{section}.csv.date_format, for example to '%d/%m/%Y'"
         )
     value, century = _parsed("STRPTIME", cell, spellings[at]), None
-    if is_short or (at < len(stated) and "%y" in stated[0][0]):
+    if "short year" in seen.shapes or (at < len(stated) and "%y" in stated[0][0]):
         # Nobody is born later than today. Any other date may lie some years ahead.
-        century = (
-            csv.century or then.century or ("past" if _BIRTH.search(words_of(column)) else None)
-        )
+        by_name: Literal["past"] | None = "past" if _BIRTH.search(words_of(column)) else None
+        century = csv.century or then.century or by_name
         if not century and found[2 * n + at].year > date.today().year + _YEARS_AHEAD:
             raise DataError(
                 f"holds years of two digits, such as in {seen.example!r}, whose century is in "
@@ -79,9 +67,10 @@ def spelt_dates(
         century = century or "nearest"
     if century == "past":
         earlier = exp.Sub(this=value.copy(), expression=exp.var("INTERVAL 100 YEAR"))
-        value = case([(below(exp.CurrentDate(), value.copy()), earlier)], value)
+        short = _parsed("TRY_STRPTIME", cell.copy(), [f for f in spellings[at] if "%y" in f])
+        value = case([(below(exp.CurrentDate(), short), earlier)], value)
     written = Written(day_first=_is_day_first(spellings[at][0]), century=century)
-    return value, written, any("%M" in form for form in spellings[at])
+    return value, written, bool(re.search("%-?[HIMSTRXc]", "".join(spellings[at])))
 
 
 def _parsed(function: str, value: Sql, formats: list[str]) -> Sql:

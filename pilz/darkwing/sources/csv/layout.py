@@ -25,27 +25,28 @@ class Layout:
     skip: int
     header: tuple[str, ...]
     has_header: bool
-    escape: str
+    misleads: bool
+    """Whether DuckDB would misread the top in silence: by a line break, or by padded quotes."""
 
 
 def layout_of(lines: list[str], options: Csv, section: str, file: Path) -> Layout:
     """Lay out a file by its first lines, with the delimiter that gives most of them one width."""
-    above, lines = options.skip or 0, lines[options.skip or 0 :]
+    above, every, lines = options.skip or 0, lines, lines[options.skip or 0 :]
     is_bare = ".data" in file.suffixes  # as the UCI repository publishes its tables
-    escape = "\\" if re.search(r'\\"[^"\r\n,;\t|]', "".join(lines)) else '"'
 
     def regularity(mark: str) -> tuple[int, int]:
-        widths = Counter(len(cells) for cells, _ in _records(lines, mark, escape) if cells[1:])
+        widths = Counter(len(cells) for cells, _ in _records(lines, mark) if cells[1:])
         return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
 
     delimiter = max(options.delimiter or ",;\t|", key=regularity)
     delimiter = (
         " " if is_bare and not (options.delimiter or regularity(delimiter)[0]) else delimiter
     )
-    found = _records(lines, delimiter, escape)
-    stated = options.model_copy(update={"skip": options.skip and 0})
+    found = _records(lines, delimiter)
+    stated = options.model_copy(update={"skip": 0 if is_bare else options.skip and 0})
     at = header_place([cells for cells, _ in found], stated, file)
     cells, skip = found[at][0], above + (found[at - 1][1] if at else 0)
+    cells = cells[:-1] if delimiter == " " and not cells[-1] else cells
     is_data = is_bare and any(map(_NUMBER.fullmatch, cells))
     has_header = not is_data if options.header is None else options.header
     header = tuple(c if c and has_header else UNNAMED.format(n) for n, c in enumerate(cells, 1))
@@ -55,15 +56,22 @@ def layout_of(lines: list[str], options: Csv, section: str, file: Path) -> Layou
             f"or, if that line is not the header, set {section}.csv.skip, or {section}.csv.header "
             "to false."
         )
-    return Layout(delimiter, skip, header, has_header, escape)
+    top = every[: above + found[at][1] + 1]
+    ends = {line[len(line.rstrip("\r\n")) :] for line in top} - {""}
+    is_padded = re.search(r'[,;|\t]  +"', "".join(lines))
+    misleads = bool(len(ends) > 1 or is_padded or any(line.count('"') % 2 for line in top[:-1]))
+    return Layout(delimiter, skip, header, has_header, misleads)
 
 
 def header_place(records: Sequence[Sequence[str]], options: Csv, file: Path) -> int:
     """Find the first record that nearly fills the table, unless it only numbers the columns."""
-    filled = [sum(map(bool, c)) * (at >= (options.skip or 0)) for at, c in enumerate(records)]
+    # A frame's index has no name, and a row of data may have gaps.
+    filled = [len(c) if c[1:] and all(c[1:]) else sum(map(bool, c)) for c in records]
+    filled[: options.skip or 0] = [0] * (options.skip or 0)
     if not (most := max(filled, default=0)):
         raise DataError(f"{file} is empty. It needs a header and rows.")
     least = min(most, max(2, most * 2 // 3 + 1)) if options.skip is None else 1
+    least = min(least, 2) if options.header is False else least
     at = next(at for at, count in enumerate(filled) if count >= least)
     if options.skip is None and records[at + 2 :] and all(map(_PLACEHOLDER.fullmatch, records[at])):
         names, below = records[at + 1], zip(*records[at + 2 :], strict=False)
@@ -75,7 +83,7 @@ def header_place(records: Sequence[Sequence[str]], options: Csv, file: Path) -> 
 
 def refuse_totals(tail: list[str], layout: Layout, file: Path, section: str) -> None:
     """Refuse a file if one of its last rows may be no data."""
-    found = _records(tail[layout.skip + 1 :], layout.delimiter, layout.escape)
+    found = _records(tail[layout.skip + 1 :], layout.delimiter)
     records = [cells for cells, _ in found if any(cells)]
     for footer in range(min(_LONGEST_FOOTER, len(records) - 1), 0, -1):
         if _is_total(last := records[-footer], records[:-footer]):
@@ -99,10 +107,16 @@ def _is_total(last: Sequence[str], above: Sequence[Sequence[str]]) -> bool:
     return any(total >= 0.999 * sum(parts) > 3 * max(parts) > 0 for *parts, total in numbers)
 
 
-def _records(lines: list[str], delimiter: str, escape: str) -> list[tuple[list[str], int]]:
+def with_doubled_quotes(line: str) -> str:
+    """Respell quotes that are escaped by a backslash, as the standard would have them."""
+    return re.sub(r'\\(["\\])', lambda escaped: '""' if escaped[1] == '"' else "\\", line)
+
+
+def _records(lines: list[str], delimiter: str) -> list[tuple[list[str], int]]:
     """Return each record's cells, with the line that it ends on."""
-    mark = None if escape == '"' else escape
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, escapechar=mark)
+    if re.search(r'\\"[^"\r\n,;\t|]', "".join(lines)):
+        lines = [*map(with_doubled_quotes, lines)]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         return [([cell.strip() for cell in cells], reader.line_num) for cells in reader]
     except csv.Error as error:

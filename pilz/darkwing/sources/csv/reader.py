@@ -16,13 +16,14 @@ from pilz.errors import DataError, listing
 
 @dataclass(frozen=True)
 class Cells:
-    """A table before its columns have types. JSON may settle a column, or quote it as text."""
+    """A table before its columns have types. JSON and sheets say something of some."""
 
     select: exp.Select
     names: tuple[str, ...]
     delimiter: str
     settled: Mapping[str, Field] = field(default_factory=dict)
     quoted: frozenset[str] = frozenset()
+    numbers: frozenset[str] = frozenset()
 
 
 def text_cells(location: str | None, layouts: Mapping[Path, Layout], encoding: str) -> Cells:
@@ -63,7 +64,6 @@ def _select(files: Sql, layout: Layout, names: Sequence[str], encoding: str) -> 
         header=exp.Boolean(this=layout.has_header),
         skip=whole(layout.skip),
         delim=text(layout.delimiter),
-        escape=text(layout.escape),
         encoding=text(encoding),
         filename=exp.Boolean(this=bool(folders)),
     )

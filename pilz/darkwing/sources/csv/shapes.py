@@ -53,6 +53,7 @@ class Survey:
     text_cells: int = 0
     has_words: bool = False
     has_amounts: bool = False
+    has_clocks: bool = False
     has_spaces: bool = False
     is_padded: bool = False  # every cell starts with a space, as after ", "
     is_bare: bool = False  # a number other than 0 has no unit
@@ -80,6 +81,8 @@ def survey(engine: Engine, cells: Cells, options: Csv) -> dict[str, Survey]:
     """Survey each column. Distinct values come first, since the patterns are the cost."""
     pipeline, cell = Pipeline(cells.select), name("cell")
     columns = [column for column in cells.names if column not in cells.settled]
+    if not columns:
+        return {}
     pipeline.add("numbered", [named(name(column), str(at)) for at, column in enumerate(columns)])
     long = exp.Var(this=f'(UNPIVOT {pipeline.last} ON COLUMNS(*) INTO NAME "at" VALUE "raw")')
     distinct = nodes.select_from(long, [name("at"), name("raw"), named(nodes.count_rows(), "n")])
@@ -101,11 +104,12 @@ def survey(engine: Engine, cells: Cells, options: Csv) -> dict[str, Survey]:
     facts = [
         call("LIST", exp.Distinct(expressions=[name("shape")])),
         call("LIST", exp.Distinct(expressions=[case([(name("is_amount"), unit)])])),
-        exp.Max(this=case([(is_text, exp.Null()), (is_value, cell)])),
+        call("ARG_MAX", cell, case([(is_text, exp.Null()), (is_value, call("LENGTH", cell))])),
         exp.Min(this=case([(is_text, cell)])),
         *(nodes.sum_of(case([(each, name("n"))], nodes.whole(0))) for each in (is_value, is_text)),
         call("BOOL_OR", nodes.is_null(name("shape"))),
         call("BOOL_OR", name("is_amount")),
+        call("BOOL_OR", nodes.all_of([is_value, call("CONTAINS", cell, text(":"))])),
         call("BOOL_OR", nodes.apply(exp.NEQ, name("raw"), cell)),
         call("BOOL_AND", call("STARTS_WITH", name("raw"), text(" "))),
         call("BOOL_OR", _fits(cell, r"[^$€£¥%]*[1-9][^$€£¥%]*")),

@@ -12,7 +12,7 @@ from pilz.darkwing.sources.csv.dates import spelt_dates
 from pilz.darkwing.sources.csv.layout import UNNAMED
 from pilz.darkwing.sources.csv.reader import Cells
 from pilz.errors import DataError
-from pilz.model.columns import Column, Kind, Written
+from pilz.model.columns import Column, Kind, Written, common_spelling
 from pilz.settings.source import Csv
 
 Typed = tuple[exp.Select, tuple[Field, ...]]
@@ -57,11 +57,12 @@ class _Typer:
         self.surveys = cell_shapes.survey(engine, cells, csv)
         by_name = {column.name.lower(): column for column in reversed(trained)}
         self._trained = {c: by_name[c.lower()] for c in cells.names if c.lower() in by_name}
-        self._then = {
-            c: self._trained[c].written if c in self._trained else Written() for c in self.surveys
+        usual = common_spelling(column.written for column in trained)
+        self._then = dict.fromkeys(cells.names, usual) | {
+            c: t.written for c, t in self._trained.items()
         }
-        numbers = (seen.shapes for seen in self.surveys.values() if seen.shapes <= _NUMBER)
-        self._file_mark = _mark_of(frozenset[str]().union(*numbers))
+        spelt = (seen.shapes for c, seen in self.surveys.items() if c not in cells.numbers)
+        self._file_mark = _mark_of(frozenset[str]().union(*(s for s in spelt if s <= _NUMBER)))
 
     def column(self, column: str) -> tuple[Field, Sql]:
         seen, known = self.surveys[column], self._trained.get(column)
@@ -70,12 +71,11 @@ class _Typer:
         if seen.has_words:
             cell = case([(cell_shapes.is_missing_word(cell.copy(), self._csv), exp.Null())], cell)
         is_code = (shapes <= _WHOLE and not seen.has_amounts) or shapes in ({"date"}, {"timestamp"})
-        is_quoted = (
-            column in self._cells.quoted and shapes == {"whole"} and not (was or seen.has_amounts)
-        )
+        is_stated = seen.fits_date_format and was not in (Kind.NUMBER, Kind.CODE)
+        is_digits = shapes == {"whole"} and not (seen.has_amounts or seen.has_words or is_stated)
+        is_quoted = column in self._cells.quoted and is_digits and not was
         if was is Kind.TEXT or (was is Kind.CODE and not is_code) or is_quoted:
             return self.text(column)
-        is_stated = seen.fits_date_format and was is not Kind.NUMBER
         if is_stated or (shapes & _SPELT and shapes <= _TIME):
             rows, job = self._cells.select, (self._then[column], self._csv, self._section)
             value, written, has_clock = spelt_dates(self._engine, rows, cell, column, seen, *job)
@@ -150,7 +150,7 @@ class _Typer:
     def _decimal_mark(self, column: str) -> str | None:
         """Go by the job, the column, training, the other columns and the delimiter, in turn."""
         shapes = self.surveys[column].shapes
-        if mark := self._csv.decimal or _mark_of(shapes):
+        if mark := "." if column in self._cells.numbers else self._csv.decimal or _mark_of(shapes):
             return mark
         if trained := self._then[column].decimal:
             marks = ((_mark_of(s.shapes), self._then[c].decimal) for c, s in self.surveys.items())
