@@ -43,6 +43,7 @@ class Learner:
     def __init__(self, sampler: Sampler, folds: Sequence[Fold], settings: Train) -> None:
         self._sampler, self._split, self._settings = sampler, folds[0].split, settings
         self._folds = list(folds)
+        self._rounds = 0
         self._students: list[list[Student]] = []
         self._half_lives: list[float | None] = []
         self._test_period_offsets: list[list[float]] = []
@@ -68,6 +69,7 @@ class Learner:
             run = Boosting(boosters, columns, settings, partial(on_tree, target))
             for stage in stages_for(settings):
                 stage(run)
+            self._rounds += run.rounds
             self._half_lives.append(run.half_life)
             self._test_period_offsets.append([booster.test_period_offset for booster in boosters])
             self._students.append(in_parallel(student, boosters))
@@ -91,10 +93,9 @@ class Learner:
             for by_class in zip(*self._students, strict=True)
         ]
         rows, folds, scale = self._sampler.rows, self._folds, self._settings.scale
-        size = (
-            *_trees_and_leaves(predictors[0]),
-            min(filter(None, self._half_lives), default=None),
-        )
+        trees, leaves = _trees_and_leaves(predictors[0])
+        # Distilling can spread one tree over several lookups.
+        size = min(trees, self._rounds), leaves, min(filter(None, self._half_lives), default=None)
         if self._split.n_folds:
             offsets = np.transpose(self._test_period_offsets)
             return Fitted(*_cross_calibrated(rows, folds, predictors, offsets, scale), *size)

@@ -27,7 +27,8 @@ def every_command(folder, frame, key, names, extra, log=None):
     sections = {
         "features": {"exclude": extra + [name("id")] * (not key)},
         "decision": {"cost": cost, "capacity": 50},
-        "train": {"n_trees": 5, "pool_rows": 1000},
+        # Distilling prices the SQL's bytes, to which the length of a name adds.
+        "train": {"n_trees": 3, "pool_rows": 1000},
         "score": {"mode": "incremental" if key else "append", "reasons": 1, "keep": extra[:1]},
     }
     project.write(frame.rename(names), name("churned"), key and name("id"), **sections)

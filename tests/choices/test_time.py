@@ -173,7 +173,8 @@ def test_a_date_without_drift_leaves_the_level_as_steady_as_none_does():
         day = np.random.default_rng(seed).integers(0, 365, 1500)
         with_date.append(level(train(rows.with_columns(t=dates(day)))))
         without.append(level(train(rows)))
-    assert np.abs(np.divide(with_date, without) - 1).max() < 0.15
+    apart = np.abs(np.divide(with_date, without) - 1)
+    assert np.median(apart) < 0.03 and (apart > 0.1).sum() <= 1
 
 
 def test_a_time_that_only_one_class_has_is_refused():

@@ -12,7 +12,6 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from pilz.codegen.related.events import DAY
 from pilz.inspection.entities import has_a_row_each
 from pilz.inspection.evidence import (
     BEYOND_CHANCE,
@@ -28,6 +27,7 @@ from pilz.inspection.evidence import (
 )
 from pilz.inspection.time.forward_plan import FEWEST_PERIODS
 from pilz.inspection.time.readings import (
+    DAY,
     GENERATION,
     as_dates,
     as_numbers,

@@ -75,8 +75,10 @@ def test_every_name_has_the_case_that_snowflake_would_need(on_warehouse, churn_m
         pilz.score(on_warehouse.job, log_sql=log)
         statements += log.read_text()
     schema = {"DB": {on_warehouse.warehouse.schema: {"DATA": dict.fromkeys(frame.columns, "TEXT")}}}
-    schema["DB"][on_warehouse.warehouse.schema]["SCORES"] = dict.fromkeys(
-        map(str.upper, on_warehouse.read().columns), "TEXT"
+    scores = dict.fromkeys(map(str.upper, on_warehouse.read().columns), "TEXT")
+    staged = {"ID" if name == "ID" else f'"{name.lower()}"': "TEXT" for name in scores}
+    schema["DB"][on_warehouse.warehouse.schema] |= {"SCORES": scores} | dict.fromkeys(
+        re.findall(r"SCORES_PILZ_[0-9A-F]{12}", statements), staged
     )
     queries = [
         each
