@@ -191,7 +191,7 @@ def training_basis(model: StoredModel) -> str:
 
 
 def kept_basis(model: StoredModel) -> str:
-    """Mark which rows the model's own counts come from."""
+    """Say which rows the model's own counts come from."""
     if model.tuning and model.tuning.on_rows:
         return "tuning rows, each under a calibration that never saw it"
     return training_basis(model) + (", weighted to the tuned base rate" if model.tuning else "")

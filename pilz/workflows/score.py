@@ -145,8 +145,8 @@ def _audited(
     if staged and 0 < batch.totals.rows < batch.checked.rows / 2:
         model, engine = scoring.model, batch.engine
         is_stream = bool(model.training.split.timeline) and not model.related_inputs.tables
-        is_new = count_rescored(store.writer, staged, store.rows(), scoring.key) == 0
-        batch = replace(batch, is_typical=is_stream and is_new)
+        is_new = is_stream and not count_rescored(store.writer, staged, store.rows(), scoring.key)
+        batch = replace(batch, is_typical=is_new)
         if store.reader is store.writer:
             own = with_keys_of(engine, batch.own, staged, scoring.key)
             batch = replace(batch, own=own, checked=check_rows(engine, own, scoring))

@@ -91,11 +91,8 @@ def count_in_memory(
 
 def count_scored(engine: Engine, pipeline: Pipeline, scored: ScoredColumns) -> pl.DataFrame:
     """Return the lines of `Counts`. Each row is counted once in every view."""
-    has_one_score, label, view = (
-        len(scored.predicted) == 1,
-        name(scored.label),
-        pipeline.alias("view"),
-    )
+    has_one_score = len(scored.predicted) == 1
+    label, view = name(scored.label), pipeline.alias("view")
     predicted = dict(enumerate(scored.predicted, int(has_one_score)))
     decided = (
         _predicted(scored.predicted)

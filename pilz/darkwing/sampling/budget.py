@@ -52,7 +52,7 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
         # Past about ten for each rare row, more common rows only cost time.
         first = min(first, max(150_000, 10 * rare))
     rates = _rates(sizes, first - 3 * first**0.5)
-    if table.classes.stated_weight:  # whose draw_factors are 2 on average
+    if table.classes.stated_weight:  # whose draw factors are 2 on average
         rates = np.where(rates < 1, rates / 2, rates)
     return Budget(rates, first, rows, refills)
 

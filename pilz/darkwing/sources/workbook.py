@@ -6,11 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from pilz.darkwing.sources.csv.layout import header_place
+from pilz.darkwing.sources.csv.layout import HEAD_LINES, header_place
 from pilz.errors import DataError, JobError, did_you_mean, optional
 from pilz.settings.source import Csv
-
-_HEAD_ROWS = 50
 
 
 def write_sheet(file: Path, copy: Path, sheet: str | None, options: Csv, section: str) -> set[str]:
@@ -28,7 +26,7 @@ def write_sheet(file: Path, copy: Path, sheet: str | None, options: Csv, section
             sheet,
             header_row=None,
             skip_rows=0,
-            n_rows=_HEAD_ROWS + (options.skip or 0),
+            n_rows=HEAD_LINES + (options.skip or 0),
             dtypes="string",
         )
         records = [[(cell or "").strip() for cell in row] for row in pl.DataFrame(top).iter_rows()]
