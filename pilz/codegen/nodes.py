@@ -4,7 +4,7 @@ sqlglot's own operators copy their operands at each step, which takes seconds on
 and it adds no parentheses to nodes built by hand.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 from sqlglot import exp
@@ -208,3 +208,23 @@ def total(terms: Sequence[Sql]) -> Sql:
         middle = len(terms) // 2
         return apply(exp.Add, total(terms[:middle]), total(terms[middle:]))
     return reduce(lambda a, b: exp.Add(this=a, expression=b), terms) if terms else whole(0)
+
+
+def count_distinct(value: Sql) -> Sql:
+    """Count the different values, NULL aside."""
+    return exp.Count(this=exp.Distinct(expressions=[value.copy()]))
+
+
+def every_column(table: str) -> Sql:
+    """Select all columns of one of Pilz's own steps."""
+    return exp.Column(this=exp.Star(), table=exp.to_identifier(table))
+
+
+def select_named(rows: Sql, columns: Mapping[str, Sql]) -> exp.Select:
+    """Select these values, each under its name."""
+    return select_from(rows, [named(value, alias) for alias, value in columns.items()])
+
+
+def select_totals(rows: Sql, totals: Sequence[Sql]) -> exp.Select:
+    """Select values whose names do not matter."""
+    return select_named(rows, {f"total{at}": total for at, total in enumerate(totals)})

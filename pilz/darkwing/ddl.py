@@ -91,6 +91,16 @@ class StagedDdl(Ddl, ABC):
     def tables_beside(self, table: exp.Table) -> list[str]:
         """Return the names of all tables in its schema."""
 
+    def described(self, comment: str) -> str:
+        """Return what stands between a new table's name and its rows."""
+        return f"COMMENT {self.engine.quoted(comment)}"
+
+    def create(
+        self, table: exp.Table, rows: exp.Select, comment: str, *, scans: bool = False
+    ) -> None:
+        head = f"CREATE TABLE {self.sql(table)} {self.described(comment)}"
+        self.run(f"{head} AS\n{self.sql(rows)}", scans=scans)
+
 
 class ReplaceDdl(StagedDdl, ABC):
     """For an engine that replaces a table in one statement."""
@@ -99,19 +109,9 @@ class ReplaceDdl(StagedDdl, ABC):
     keeping = ""
     """Follows the name of a table that is replaced, so that its grants stay."""
 
-    @abstractmethod
-    def described(self, comment: str) -> str:
-        """Return what stands between a new table's name and its rows."""
-
     def create_schema(self, table: exp.Table) -> None:
         # The role may lack the right. If the schema is absent too, the next statement says so.
         self.engine.tidy(f"CREATE {self.schema_word} IF NOT EXISTS {self.schema_of(table)}")
-
-    def create(
-        self, table: exp.Table, rows: exp.Select, comment: str, *, scans: bool = False
-    ) -> None:
-        head = f"CREATE TABLE {self.sql(table)} {self.described(comment)}"
-        self.run(f"{head} AS\n{self.sql(rows)}", scans=scans)
 
     def replace(self, table: exp.Table, rows: exp.Select, comment: str) -> None:
         """Show readers these rows, which may come from the table itself, all at once."""

@@ -7,14 +7,16 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import polars as pl
 from sqlglot import exp
 
+from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.layout import render
 from pilz.codegen.nodes import Sql, name, named, text
+from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.values import read
 from pilz.darkwing.ddl import Ddl
 from pilz.darkwing.relation import Field, Relation, database_rows, filtered, user_sql_of
@@ -87,6 +89,10 @@ class Engine(ABC):
     def scan(self, select: Sql) -> pl.DataFrame:
         """Run a query that reads the source's rows."""
         return self.run(select, scans=True)
+
+    def totals(self, rows: exp.Select, *totals: Sql) -> tuple[Any, ...]:
+        """Aggregate all of these rows, in one scan."""
+        return self.scan(Pipeline(rows).grouped([], totals)).row(0)
 
     @contextmanager
     def sending(self, statement: Sql | str, *, scans: bool = False) -> Iterator[str]:
@@ -218,7 +224,7 @@ class Engine(ABC):
 
     def count_distinct(self, value: Sql, relation: Relation, key: Sequence[str]) -> Sql:
         """Of a value that stands for the relation's key."""
-        return exp.Count(this=exp.Distinct(expressions=[value]))
+        return nodes.count_distinct(value)
 
     def expect_streaming(self, relation: Relation, held_a_row: int = 0) -> None:
         """The statements to come read each row once, and hold only so many bytes of it."""

@@ -228,7 +228,7 @@ def _or_zero(value: Sql) -> Sql:
 
 
 def _distinct(this: Sql) -> Sql:
-    return exp.Count(this=exp.Distinct(expressions=[this]))
+    return nodes.count_distinct(this)
 
 
 def _distinct_days(this: Sql) -> Sql:

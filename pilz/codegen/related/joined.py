@@ -53,12 +53,12 @@ def with_features(
 
     def rows(*more: Sql) -> exp.Subquery:
         own = source.subquery("pilz_rows")
-        every = [exp.Column(this=exp.Star(), table=exp.to_identifier("pilz_rows")), *added, *more]
+        every = [nodes.every_column("pilz_rows"), *added, *more]
         return select_from(own, [column.copy() for column in every]).subquery(_ROWS, copy=False)
 
     # A join may reorder rows, and without a key their order is all that names them.
     select = select_from(rows(*[named(dialect.position(), position)] * keeps_order))
-    passed: list[Sql] = [exp.Column(this=exp.Star(), table=exp.to_identifier(_ROWS))]
+    passed: list[Sql] = [nodes.every_column(_ROWS)]
     if columns is not None:
         passed = [nodes.passed_on(_ROWS, c) for c in (*columns, *[position] * keeps_order)]
     for number, joined in enumerate(tables):

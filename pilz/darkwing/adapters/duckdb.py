@@ -16,7 +16,6 @@ from sqlglot import exp
 from pilz.atomic import writing
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.nodes import Sql, apply, call, cast, name, text, whole
-from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.aggregates.checks import count_rows
 from pilz.darkwing.engine import Engine, OutputUse, Replacing, Traffic
 from pilz.darkwing.local_files import scratch_folder
@@ -246,12 +245,8 @@ class Adapter(Engine):
             and len(key) == 1
             and relation.field(key[0], "").type in ("INTEGER", "BIGINT")
         ):
-            facts = [
-                exp.Min(this=name(key[0])),
-                exp.Max(this=name(key[0])),
-                exp.Count(this=name(key[0])),
-            ]
-            low, high, rows = self.scan(Pipeline(relation.select).grouped([], facts)).row(0)
+            facts = (each(this=name(key[0])) for each in (exp.Min, exp.Max, exp.Count))
+            low, high, rows = self.totals(relation.select, *facts)
             if rows and high - low < min(8 * rows, 10**9):
                 return call("BIT_COUNT", call("BITSTRING_AGG", value, whole(low), whole(high)))
         return super().count_distinct(value, relation, key)

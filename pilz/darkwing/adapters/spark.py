@@ -48,12 +48,6 @@ _SPOOL_ROWS = 50_000
 
 
 class _SparkDdl(ViewDdl):
-    def create(
-        self, table: exp.Table, rows: exp.Select, comment: str, *, scans: bool = False
-    ) -> None:
-        head = f"CREATE TABLE {self.sql(table)} COMMENT {self.engine.quoted(comment)}"
-        self.run(f"{head} AS\n{self.sql(rows)}", scans=scans)
-
     def tables_beside(self, table: exp.Table) -> list[str]:
         return self.run(f"SHOW TABLES IN {self.schema_of(table)}")["tableName"].to_list()
 

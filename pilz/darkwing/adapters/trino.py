@@ -47,9 +47,6 @@ _FETCH_ROWS = 50_000
 
 
 class _TrinoDdl(ReplaceDdl):
-    def described(self, comment: str) -> str:
-        return f"COMMENT {self.engine.quoted(comment)}"
-
     def tables_beside(self, table: exp.Table) -> list[str]:
         return self.run(f"SHOW TABLES FROM {self.schema_of(table)}").to_series().to_list()
 

@@ -44,9 +44,7 @@ def count_batch(
     pipeline.add("chances", [named(value, alias) for alias, value in (predicted | ours).items()])
     weight = {pipeline.alias("weight"): each for each in [classes.weight(dialect)] if each}
     known = theirs | cost_columns | weight | {label: classes.index(dialect)}
-    labels = nodes.select_from(
-        relation.select.subquery("pilz_rows"), [named(v, k) for k, v in known.items()]
-    )
+    labels = nodes.select_named(relation.select.subquery("pilz_rows"), known)
     same = nodes.all_of(nodes.equal(name(a), name(b)) for a, b in zip(ours, theirs, strict=True))
     joined = pipeline.select([exp.Star()], nodes.not_null(name(label)))
     pipeline.add_select(
@@ -80,7 +78,7 @@ def count_rescored(
     if earlier is None:
         return 0
     again = nodes.select_from(scores.subquery("pilz_rows")).where(has_key_in(engine, earlier, key))
-    return int(engine.scan(Pipeline(again).grouped([], [nodes.count_rows()])).item())
+    return int(engine.totals(again, nodes.count_rows())[0])
 
 
 def _spelt(engine: Engine, part: str) -> Sql:

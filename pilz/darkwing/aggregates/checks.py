@@ -89,14 +89,13 @@ def _unless_missing(column: Column, dialect: Dialect) -> Sql:
 
 def count_rows(engine: Engine, relation: Relation) -> int:
     """The number of the relation's rows."""
-    return int(engine.scan(Pipeline(relation.select).grouped([], [nodes.count_rows()])).item())
+    return int(engine.totals(relation.select, nodes.count_rows())[0])
 
 
 def check_costs(engine: Engine, relation: Relation, costs: Sequence[Sql]) -> None:
     """Refuse costs that are NULL, negative or infinite in any row."""
-    bad = engine.scan(Pipeline(relation.select).grouped([], [nodes.sum_of(_without_cost(costs))]))
-    if bad.item():
-        raise _bad_costs(int(bad.item()))
+    if bad := engine.totals(relation.select, nodes.sum_of(_without_cost(costs)))[0]:
+        raise _bad_costs(int(bad))
 
 
 def _without_cost(costs: Sequence[Sql]) -> Sql:
@@ -135,6 +134,5 @@ def count_filled(
             return nodes.count_where(nodes.apply(exp.NEQ, value, nodes.whole(0)))
         return exp.Count(this=value)
 
-    totals = [nodes.count_rows(), *map(filled, fields)]
-    rows, *counts = engine.scan(Pipeline(select).grouped([], totals)).row(0)
+    rows, *counts = engine.totals(select, nodes.count_rows(), *map(filled, fields))
     return rows, {field.name.lower(): count for field, count in zip(fields, counts, strict=True)}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from pilz.codegen.nodes import Sql, cast, name, named, of_table, select_from
-from pilz.codegen.pipeline import Pipeline
+from pilz.codegen import nodes
+from pilz.codegen.nodes import Sql, cast, name, of_table, select_from
 from pilz.codegen.related.events import on_clock, seconds_of
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.tables import can_join, related_rows, repeats_of, section_of
@@ -127,8 +127,7 @@ def _looked_at(
     engine: Engine, rows: Relation, join: Sequence[str], dates: Sequence[Column]
 ) -> list[_EventDate]:
     def distinct(*values: Sql) -> Sql:
-        digest = engine.digest([*map(name, join), *values])
-        return exp.Count(this=exp.Distinct(expressions=[digest]))
+        return nodes.count_distinct(engine.digest([*map(name, join), *values]))
 
     totals, dialect = [distinct()], engine.dialect
     for date in dates:
@@ -136,7 +135,7 @@ def _looked_at(
         seconds = cast(seconds_of(clock, dialect), "DOUBLE")
         totals += [exp.Count(this=name(date.name)), distinct(seconds.copy())]
         totals += [exp.Min(this=seconds.copy()), exp.Avg(this=seconds)]
-    entities, *rest = engine.scan(Pipeline(rows.select).grouped([], totals)).row(0)
+    entities, *rest = engine.totals(rows.select, *totals)
     return [
         _EventDate(date.name, filled, pairs > entities, first or 0, mean or 0)
         for date, (filled, pairs, first, mean) in zip(
@@ -165,6 +164,5 @@ def _may_be_one(theirs: str, ours: str, source: Source, related: Related) -> boo
 def _matched(engine: Engine, rows: Relation, relation: Relation, theirs: Field, ours: Field) -> int:
     value = of_table("pilz_table", theirs.name)
     known = select_from(relation.select.subquery("pilz_rows"), [of_table("pilz_rows", ours.name)])
-    count = named(exp.Count(this=exp.Distinct(expressions=[value.copy()])), "total")
-    select = select_from(rows.select.subquery("pilz_table"), [count]).where(value.isin(query=known))
-    return int(engine.scan(select).item())
+    select = nodes.select_totals(rows.select.subquery("pilz_table"), [nodes.count_distinct(value)])
+    return int(engine.scan(select.where(value.isin(query=known))).item())

@@ -19,8 +19,7 @@ from pilz.model.words import FEWEST_ROWS_SHOWN
 
 _LEAST_MATCHED = 0.002
 _LEAST_SHARE = 0.0001
-"""Low, since a rare kind of event may be the outcome itself."""
-"""Of the events, for a value to be worth a look."""
+"""The share of the events for a value to get a look. A rare kind may be the outcome itself."""
 _MOST_LEVELS = 10_000
 
 
@@ -38,17 +37,15 @@ def survey(
     )
     totals = [
         nodes.count_rows(),
-        _distinct(entity),
+        nodes.count_distinct(entity),
         nodes.count_where(nodes.equal(age.copy(), whole(0))),
         *(nodes.count_where(nodes.below(age.copy(), whole(round(days * DAY)))) for days in WINDOWS),
         *(
-            _distinct(value) if c.categorical else exp.Avg(this=_finite_size(value))
+            nodes.count_distinct(value) if c.categorical else exp.Avg(this=_finite_size(value))
             for c, value in zip(columns, values, strict=True)
         ),
     ]
-    select = select_from(
-        events.before(latest), [named(t, f"total{at}") for at, t in enumerate(totals)]
-    )
+    select = nodes.select_totals(events.before(latest), totals)
     count, matched, at_cutoff, *rest = engine.scan(select).row(0)
     entities = _refuse_unmatched(engine, table, latest, matched)
     sizes = [float(size or 0) for size in rest[len(WINDOWS) :]]
@@ -71,8 +68,7 @@ def survey_joined(
     )
     clocks = (on_clock(of_table("pilz_table", d.name), d.kind, engine.dialect) for d in dates)
     later = [nodes.count_where(nodes.below(of_table("pilz_anchors", CUTOFF), c)) for c in clocks]
-    totals = [named(total, f"total{at}") for at, total in enumerate([nodes.count_rows(), *later])]
-    select = select_from(anchors.subquery("pilz_anchors"), totals)
+    select = nodes.select_totals(anchors.subquery("pilz_anchors"), [nodes.count_rows(), *later])
     select.join(table.relation.select.subquery("pilz_table"), on=same, copy=False)
     matched, *counts = engine.scan(select).row(0)
     rows = _refuse_unmatched(engine, table, anchors, matched)
@@ -86,8 +82,7 @@ def _latest(anchors: exp.Select, keys: int) -> exp.Select:
 
 
 def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, matched: int) -> int:
-    count = select_from(entities.subquery("pilz_entities"), [named(nodes.count_rows(), "total")])
-    total = int(engine.scan(count).item())
+    [total] = engine.totals(entities, nodes.count_rows())
     if matched <= _LEAST_MATCHED * total:
         in_time = " at or before their cutoff" if table.related.time else ""
         raise DataError(
@@ -95,7 +90,7 @@ def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, ma
             f"{listing(list(table.pairs.values()))}{in_time}. Check its `join`"
             f"{', its `time` and features.cutoff' if in_time else ''}."
         )
-    return total
+    return int(total)
 
 
 def _common(
@@ -105,13 +100,12 @@ def _common(
     found: list[dict[str, float]] = [{} for _ in values]
     if not values:
         return found
-    columns = [*(value.copy() for value in values), nodes.count_rows()]
-    select = select_from(rows, [named(each, f"total{at}") for at, each in enumerate(columns)])
+    select = nodes.select_totals(rows, [*(value.copy() for value in values), nodes.count_rows()])
     sets = [exp.Tuple(expressions=[value.copy()]) for value in values]
     select.set("group", exp.Group(expressions=[exp.GroupingSets(expressions=sets)]))
     is_common = [
         nodes.at_least(nodes.count_rows(), nodes.double(_LEAST_SHARE * events)),
-        nodes.at_least(_distinct(entity), whole(FEWEST_ROWS_SHOWN)),
+        nodes.at_least(nodes.count_distinct(entity), whole(FEWEST_ROWS_SHOWN)),
     ]
     for *levels, count in engine.scan(select.having(nodes.all_of(is_common), copy=False)).rows():
         for shares, level in zip(found, levels, strict=True):
@@ -119,10 +113,6 @@ def _common(
                 level = composed(level)
                 shares[level] = shares.get(level, 0) + count / events
     return found
-
-
-def _distinct(value: Sql) -> Sql:
-    return exp.Count(this=exp.Distinct(expressions=[value.copy()]))
 
 
 def _finite_size(value: Sql) -> Sql:

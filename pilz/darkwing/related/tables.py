@@ -188,9 +188,8 @@ def with_related(
         settings = settings_for(job, table)
         opened = open_table(engine, settings, source, relation, table.columns)
         rows = adapted(engine, opened.relation, table.columns, section_of(settings)).select
-        if engine.run(
-            select_from(rows.subquery("pilz_rows"), [nodes.named(nodes.whole(1), "found")]).limit(1)
-        ).is_empty():
+        found = nodes.select_totals(rows.subquery("pilz_rows"), [nodes.whole(1)]).limit(1)
+        if engine.run(found).is_empty():
             raise DataError(
                 f"{section_of(settings)} has no rows, so no feature of it would be true."
             )
@@ -204,16 +203,12 @@ def _refuse_lost_join(engine: Engine, relation: Relation, table: OpenTable, usua
     keys = key_names(len(table.pairs))
 
     def distinct(rows: exp.Select, columns: Iterable[str], alias: str) -> exp.Subquery:
-        values = [
-            nodes.named(of_table("pilz_rows", c), k) for c, k in zip(columns, keys, strict=True)
-        ]
-        return select_from(rows.subquery("pilz_rows"), values).distinct().subquery(alias)
+        values = {k: of_table("pilz_rows", c) for c, k in zip(columns, keys, strict=True)}
+        return nodes.select_named(rows.subquery("pilz_rows"), values).distinct().subquery(alias)
 
     totals = [nodes.count_rows(), exp.Count(this=of_table("pilz_theirs", keys[0]))]
-    select = select_from(
-        distinct(relation.select, table.pairs.values(), "pilz_ours"),
-        [nodes.named(total, f"total{at}") for at, total in enumerate(totals)],
-    )
+    ours = distinct(relation.select, table.pairs.values(), "pilz_ours")
+    select = nodes.select_totals(ours, totals)
     same = nodes.all_of(
         nodes.equal(of_table("pilz_ours", k), of_table("pilz_theirs", k)) for k in keys
     )

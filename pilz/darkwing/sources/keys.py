@@ -33,7 +33,7 @@ def check_key(
     names = [part.name for part in key]
     distinct = engine.count_distinct(key_value(engine, names), relation, names)
     totals = [nodes.count_rows(), distinct, key_checksum(engine, key)]
-    now, values, again = engine.scan(Pipeline(relation.select).grouped([], totals)).row(0)
+    now, values, again = engine.totals(relation.select, *totals)
     if values < now:
         refuse_repeats(engine, relation, names)
     if now == rows and again != checksum:
@@ -63,12 +63,9 @@ def refuse_repeats(engine: Engine, relation: Relation, key: Sequence[str]) -> No
 
 def is_key(engine: Engine, relation: Relation, key: Sequence[str]) -> bool:
     """Whether these columns identify each row."""
-    distinct = exp.Count(this=exp.Distinct(expressions=[key_value(engine, key)]))
+    distinct = nodes.count_distinct(key_value(engine, key))
     filled = [exp.Count(this=name(part)) for part in key]
-    counts = engine.scan(
-        Pipeline(relation.select).grouped([], [nodes.count_rows(), distinct, *filled])
-    )
-    return len(set(counts.row(0))) == 1
+    return len(set(engine.totals(relation.select, nodes.count_rows(), distinct, *filled))) == 1
 
 
 def null_key(key: Sequence[str], rows: int) -> DataError:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from pilz.codegen.nodes import Sql, case, cast, name, named, whole
-from pilz.codegen.pipeline import Pipeline
 from pilz.codegen.values import says
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.relation import Field, Relation, readable
@@ -48,9 +47,8 @@ def _refuse_unless_empty(
     """A column that is always NULL has whatever type its loader guessed."""
     if not unfit:
         return
-    pipeline = Pipeline(relation.select)
-    counts = engine.scan(pipeline.grouped([], [exp.Count(this=name(f.name)) for _, f in unfit]))
-    for (column, field), filled in zip(unfit, counts.row(0), strict=True):
+    counts = engine.totals(relation.select, *(exp.Count(this=name(f.name)) for _, f in unfit))
+    for (column, field), filled in zip(unfit, counts, strict=True):
         if filled:
             raise column.refusal(readable(field).type)
 
@@ -63,8 +61,7 @@ def _refuse_inexact(
     if not floats:
         return
     sizes = [exp.Max(this=exp.Abs(this=engine.dialect.number(name(f.name)))) for _, f in floats]
-    largest = engine.scan(Pipeline(relation.select).grouped([], sizes)).row(0)
-    for (column, field), size in zip(floats, largest, strict=True):
+    for (column, field), size in zip(floats, engine.totals(relation.select, *sizes), strict=True):
         if size and size > exact_up_to(field.type.lower().startswith("double")):
             raise column.refusal(f"{field.type} values too large to be exact")
 

@@ -233,7 +233,7 @@ def not_yet_scored(
     same = nodes.equal(name(column), row_hash.copy() if row_hash else name(ROW_HASH))
     joined = select_from(
         rows.subquery("pilz_rows"),
-        [exp.Column(this=exp.Star(), table=exp.to_identifier("pilz_rows"))],
+        [nodes.every_column("pilz_rows")],
     )
     joined.join(known.subquery("pilz_known"), on=same, join_type="LEFT", copy=False)
     return joined.where(nodes.is_null(name(column)), copy=False)

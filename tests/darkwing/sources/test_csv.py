@@ -181,3 +181,22 @@ def test_a_glob_of_files_whose_columns_come_in_another_order(tmp_path, clean):
         "train": {"n_trees": 6},
     }
     assert pilz.train(job).id == clean.id
+
+
+def test_commas_in_the_names_of_a_semicolon_file(tmp_path):
+    header = ["customer", *(f"{name}, a, b, c" for name in HEADER[1:3]), *HEADER[3:]]
+    content = text(header=header, mark=";", charge=lambda c: "1,5", zip=lambda c: f"{c},a,b,c,d,e")
+    assert "country" in trained(tmp_path, content).summary.importances
+
+
+def test_a_header_without_the_row_names_is_refused(tmp_path):
+    rows = "".join(f'"{at}",{at % 7},{at % 2}\n' for at in range(1, 90))
+    with pytest.raises(pilz.DataError, match="one cell fewer"):
+        trained(tmp_path, '"customer","churn"\n' + rows)
+
+
+def test_a_short_year_that_may_come_first_is_not_read_as_the_day(tmp_path, clean):
+    content = text(joined=spelt("%y/%m/%d"))
+    with pytest.raises(pilz.DataError, match="year may come first"):
+        trained(tmp_path, content)
+    assert trained(tmp_path, content, source={"csv": {"date_format": "%y/%m/%d"}}).id == clean.id

@@ -6,6 +6,7 @@ from typing import Literal
 
 from sqlglot import exp
 
+from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, at_least, below, call, case, cast, name, named, text
 from pilz.codegen.pipeline import Pipeline
 from pilz.darkwing.engine import Engine
@@ -54,6 +55,8 @@ def spelt_dates(
             f"holds dates such as {seen.example!r} where day and month could be either way. Set "
             f"{section}.csv.date_format, for example to '%d/%m/%Y'"
         )
+    if "short year" in seen.shapes and at >= len(stated) and then.day_first is None:
+        _refuse_year_first(engine, rows, cell, seen, section)
     value, century = _parsed("STRPTIME", cell, spellings[at]), None
     if "short year" in seen.shapes or (at < len(stated) and "%y" in stated[0][0]):
         # Nobody is born later than today. Any other date may lie some years ahead.
@@ -71,6 +74,22 @@ def spelt_dates(
         value = case([(below(exp.CurrentDate(), short), earlier)], value)
     written = Written(day_first=_is_day_first(spellings[at][0]), century=century)
     return value, written, bool(re.search("%-?[HIMSTRXc]", "".join(spellings[at])))
+
+
+def _refuse_year_first(
+    engine: Engine, rows: exp.Select, cell: Sql, seen: Survey, section: str
+) -> None:
+    """Days take more values than years do, unless those could be no days."""
+    numbers = r"^(\d\d)\D\d\d?\D(\d\d)\b"
+    ends = (call("REGEXP_EXTRACT", cell.copy(), text(numbers), nodes.whole(n)) for n in (1, 2))
+    first, last = (call("NULLIF", end, text("")) for end in ends)
+    totals = nodes.count_distinct(first), nodes.count_distinct(last), exp.Max(this=last)
+    leading, trailing, highest = engine.totals(rows, *totals)
+    if 0 < 2 * leading < trailing and int(highest) <= 31:
+        raise DataError(
+            f"holds dates such as {seen.example!r} whose year may come first. Set "
+            f"{section}.csv.date_format, for example to '%y/%m/%d'"
+        )
 
 
 def _parsed(function: str, value: Sql, formats: list[str]) -> Sql:

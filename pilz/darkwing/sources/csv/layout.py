@@ -34,9 +34,11 @@ def layout_of(lines: list[str], options: Csv, section: str, file: Path) -> Layou
     above, every, lines = options.skip or 0, lines, lines[options.skip or 0 :]
     is_bare = ".data" in file.suffixes  # as the UCI repository publishes its tables
 
-    def regularity(mark: str) -> tuple[int, int]:
+    def regularity(mark: str) -> tuple[int, bool, int]:
+        """Commas also stand in names and numbers, so another mark wins a tie."""
         widths = Counter(len(cells) for cells, _ in _records(lines, mark) if cells[1:])
-        return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
+        found = ((rows, mark != ",", width) for width, rows in widths.items())
+        return max(found, default=(0, False, 0))
 
     delimiter = max(options.delimiter or ",;\t|", key=regularity)
     delimiter = (
@@ -46,6 +48,12 @@ def layout_of(lines: list[str], options: Csv, section: str, file: Path) -> Layou
     stated = options.model_copy(update={"skip": 0 if is_bare else options.skip and 0})
     at = header_place([cells for cells, _ in found], stated, file)
     cells, skip = found[at][0], above + (found[at - 1][1] if at else 0)
+    is_short = at == 1 and len(found[0][0]) == len(cells) - 1 > 1 and all(found[0][0])
+    if is_short and options.skip is None and any(map(_NUMBER.fullmatch, cells)):
+        raise DataError(
+            f"The first line of {file} has one cell fewer than the rows, as R writes it. Name the "
+            f"first column or, if that line is a title, set {section}.csv.skip."
+        )
     cells = cells[:-1] if delimiter == " " and not cells[-1] else cells
     is_data = is_bare and any(map(_NUMBER.fullmatch, cells))
     has_header = not is_data if options.header is None else options.header
