@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pilz.workflows.init import init
     from pilz.workflows.model import Model, load
     from pilz.workflows.monitor import monitor
+    from pilz.workflows.questions.labels import labels
     from pilz.workflows.report import report
     from pilz.workflows.score import score
     from pilz.workflows.train import train
@@ -37,6 +38,7 @@ __all__ = [
     "export",
     "features",
     "init",
+    "labels",
     "load",
     "models",
     "monitor",
@@ -49,6 +51,7 @@ __all__ = [
 
 _MODULES = {
     "Model": "model",
+    "labels": "questions.labels",
     "load": "model",
     "models": "history",
     "runs": "history",

@@ -71,7 +71,7 @@ def _command(declared: Callable[..., None]) -> None:
             print_json(result)
         elif name == "export":
             print(f"Wrote {given['out']}\n" if "out" in given else result.sql, end="")
-        elif name == "features" and result.sql:
+        elif name in ("features", "labels") and result.sql:
             print(result.sql)
         else:
             print_lines(import_module("pilz.cli.texts").TEXTS[name](result))
@@ -101,6 +101,14 @@ def init(
     out: Out = None,
 ) -> None:
     """Look at a source and write a job file for it."""
+
+
+@_command
+def labels(
+    job: JobFile,
+    sql: Annotated[bool, Option("--sql", help="Print the SELECT that makes them.")] = False,
+) -> None:
+    """Show the rows and the rate at each cutoff of the job's question."""
 
 
 @_command

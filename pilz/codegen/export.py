@@ -101,6 +101,8 @@ def _header(scoring: Scoring, dialect: Dialect) -> str:
         f"Trained on {training.role_rows[Role.FIT]:,} rows: {training.trees:,} trees, "
         f"{training.leaves:,} leaves, {len(model.inputs):,} columns.",
     ]
+    if model.question:
+        lines.append(f"The question: {_inert(model.question.sentence)}")
     if target.has_one_score:
         lines += [
             f"probability: the chance that {column} is {_inert(target.classes[1])}. "

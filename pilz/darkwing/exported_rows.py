@@ -1,26 +1,33 @@
 """The rows that exported SQL reads."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sqlglot import exp
 
+from pilz.codegen import nodes
 from pilz.codegen.export import referred_rows
+from pilz.codegen.layout import render
 from pilz.codegen.nodes import cast, named, select_from
 from pilz.codegen.related.joined import JoinedTable, with_features
+from pilz.codegen.related.question import QuestionSql
 from pilz.codegen.user_sql import UserSql, as_of_places, table_named
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Traffic
-from pilz.darkwing.related.tables import TIME, cutoff_value, section_of, settings_for, source_of
+from pilz.darkwing.related.tables import cutoff_value, settings_for, source_of
 from pilz.darkwing.relation import database_rows, filtered
 from pilz.darkwing.sources.files import file_relation, location_of, matching_files
 from pilz.darkwing.sources.parquet import read_parquet
 from pilz.darkwing.sources.schema_matching import adapted
+from pilz.darkwing.targets.question import OpenQuestion, apart_from_cutoff, narrowed_by
 from pilz.errors import JobError
 from pilz.model.columns import Column, Kind
 from pilz.model.model import StoredModel
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
+from pilz.settings.question import AT_STAKE, CUTOFF_DAY, LABEL, Labelling
+from pilz.settings.related import Related
 from pilz.settings.source import S3, WITHOUT_TYPES, Source
 
 
@@ -84,32 +91,94 @@ def exported_with_related(
         references.append(name)
         return referred_rows(len(references) - 1, model.id)
 
-    if table:
-        stand_in = referred(table) if for_dbt else table_named(table, "--from", into)
-        rows = filtered(stand_in, _batch_of(job, table, sql), job.scoring_section, sql)
-    else:
-        own = [column for column in model.inputs if column.name not in model.related_inputs.names]
-        rows = exported_rows(source, job.scoring_section, own, sql)
-    tables = []
-    for each in model.related_inputs.tables:
-        related = settings_for(job, each)
-        section, place = section_of(related), source_of(related, job.source if table else source)
+    def events_of(related: Related, columns: Sequence[Column]) -> exp.Select:
+        section, place = related.section, source_of(related, job.source if table else source)
         if table and for_dbt and (related.query or related.query_file) and place.is_file:
             raise JobError(f"{section} is a query over a file. Make it a dbt model, and name that.")
         if table and for_dbt and (related.table or place.is_file):
             events = filtered(referred(related.table or related.title), place, section, sql)
-        elif related.frame is not None:  # expect a table of its name
-            events = filtered(table_named(related.title, section, into), place, section, sql)
-        else:
-            events = exported_rows(place, section, [c for c in each.columns if c.name != TIME], sql)
-        if related.time and each.time and each.time.name == TIME:
-            time = named(sql.expression(related.time, f"{section}.time"), TIME)
-            events = select_from(events.subquery("pilz_rows"), [exp.Star(), time])
-        tables.append(JoinedTable(each, events, related.pairs))
+            return _with_computed(events, related, sql)
+        return _exported_events(related, place, columns, sql)
+
+    narrowed, later_where = apart_from_cutoff(
+        _batch_of(job, table, sql) if table else source, sql.dialect
+    )
+    if table:
+        stand_in = referred(table) if for_dbt else table_named(table, "--from", into)
+        rows = filtered(stand_in, narrowed, job.scoring_section, sql)
+    else:
+        made = {
+            *model.related_inputs.names,
+            *(model.question.columns.made if model.question else ()),
+        }
+        own = [column for column in model.inputs if column.name not in made]
+        rows = exported_rows(narrowed, job.scoring_section, own, sql)
+    if job.asking and model.question:
+        events = job.asking.question.measured_events
+        select = None if events.happens_once else events_of(events, ())
+        rows = QuestionSql(job.asking, model.question.columns, sql, select, events.pairs).select(
+            rows
+        )
+        rows = narrowed_by(rows, later_where, sql)
+    tables = []
+    for each in model.related_inputs.tables:
+        related = settings_for(job, each)
+        tables.append(JoinedTable(each, events_of(related, each.columns), related.pairs))
     if tables:
         cutoff = cutoff_value(job, model.related_inputs, sql, as_of=as_of)
         rows = with_features(rows, cutoff, tables, into, keeps_order=not source.key)
     return rows, references
+
+
+def labels_text(opened: OpenQuestion, labelling: Labelling) -> str:
+    """Return the SELECT of each labelled row's key, cutoff and label."""
+    sql, asking = opened.sql.sql, replace(opened.sql.asking, labelling=labelling)
+    source, events = (
+        apart_from_cutoff(opened.source, sql.dialect)[0],
+        asking.question.measured_events,
+    )
+    rows = exported_rows(source, "source", (), sql)
+    select = None
+    if not events.happens_once:
+        select = _exported_events(events, source_of(events, source), (), sql)
+    own = [field.name for field in opened.rows.fields if field.name.lower() != LABEL]
+    rows = replace(opened.sql, asking=asking, events=select).select(rows, own)
+    columns = {part: nodes.name(opened.rows.field(part, "source.key").name) for part in source.key}
+    cutoff = nodes.name(CUTOFF_DAY)
+    if asking.own_cutoff:
+        found = opened.rows.find(asking.own_cutoff)
+        cutoff = (
+            nodes.name(found.name)
+            if found
+            else sql.expression(asking.own_cutoff, "features.cutoff")
+        )
+    columns |= {CUTOFF_DAY: cutoff, LABEL: nodes.name(LABEL)}
+    if asking.question.at_stake:
+        columns[AT_STAKE] = nodes.name(AT_STAKE)
+    rows = narrowed_by(rows, opened.later_where, sql)
+    labelled = nodes.select_named(rows.subquery("pilz_labels"), columns)
+    labelled = labelled.where(nodes.not_null(nodes.name(LABEL)))
+    return " ".join(filter(None, [render(labelled, sql.dialect), sql.dialect.suffix]))
+
+
+def _exported_events(
+    related: Related, place: Source, columns: Sequence[Column], sql: UserSql
+) -> exp.Select:
+    section = related.section
+    if related.frame is not None:  # expect a table of its name
+        table = table_named(related.title, section, sql.into or sql.dialect)
+        return _with_computed(filtered(table, place, section, sql), related, sql)
+    stored = [column for column in columns if column.name not in related.computed]
+    return _with_computed(exported_rows(place, section, stored, sql), related, sql)
+
+
+def _with_computed(events: exp.Select, related: Related, sql: UserSql) -> exp.Select:
+    dialect = sql.into or sql.dialect
+    added = [
+        named(sql.expression(text, related.section), dialect.column_name(column))
+        for column, text in related.computed.items()
+    ]
+    return select_from(events.subquery("pilz_rows"), [exp.Star(), *added]) if added else events
 
 
 def _batch_of(job: Job, table: str, sql: UserSql) -> Source:
@@ -118,6 +187,11 @@ def _batch_of(job: Job, table: str, sql: UserSql) -> Source:
     """
     source = job.scoring_source
     is_same_table = source.table_parts[-1:] == [table.rpartition(".")[2].strip('"` ').lower()]
-    if job.score.source or is_same_table or as_of_places(source.where or "", sql.dialect):
+    if (
+        job.score.source
+        or job.asking
+        or is_same_table
+        or as_of_places(source.where or "", sql.dialect)
+    ):
         return source
     return source.model_copy(update={"where": None})

@@ -17,6 +17,7 @@ from pilz.darkwing.splits.plan import row_identity
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.darkwing.targets.classes import Classes
 from pilz.darkwing.targets.column import classes_of, count_labels
+from pilz.darkwing.targets.question import source_rows
 from pilz.darkwing.targets.weights import weight_of
 from pilz.errors import DataError, PilzError
 from pilz.inspection.provenance import overlap_with
@@ -101,7 +102,7 @@ def labelled_table(
     timeline = split.timeline
     times = [timeline.time] if timeline else []
     trained = (*model.columns, *split.columns, *entity, *(time.stored for time in times))
-    relation = engine.relation(source, section, trained)
+    relation = source_rows(engine, source, section, trained)
     if among is not None:
         relation = replace(relation, select=relation.select.where(among))
     classes = weighted_classes(engine, relation, model, source, section, job)
@@ -195,6 +196,8 @@ def out_of_sample(
     timeline = model.training.split.timeline
     if not (timeline and timeline.time.name in rows.values):
         return _by_sketch(model, rows, has_split, is_training)
+    if model.question:
+        return _by_cutoff(model, timeline, rows, has_split)
     times, forward = timeline.of(rows.values), model.training.split.forward
     is_later, is_settled = times > timeline.final, _is_settled(timeline, times)
     held_out_by, is_new = np.where(is_settled, 0, SEEN_BY_ALL), is_later.copy()
@@ -211,6 +214,17 @@ def out_of_sample(
         held_out_by[held_out_by > 0], by_time = SEEN_BY_ALL, False
     by_split = earlier.by_split or by_time
     return OutOfSample(rows, held_out_by, is_new, by_split, earlier.has_copies, unsettled)
+
+
+def _by_cutoff(model: StoredModel, timeline: Timeline, rows: Rows, has_split: bool) -> OutOfSample:
+    """A question's rows are new once their cutoff lies after every window that training saw."""
+    split, times = model.training.split, timeline.of(rows.values)
+    is_new = times >= timeline.final + timeline.delay * timeline.at_cutoffs
+    is_new &= times > timeline.final
+    by_split = has_split or bool(split.forward and not split.forward.new_only)
+    by_split &= all(fold.columns_read() <= rows.values.keys() for fold in model.folds)
+    earlier = rows.held_out_by(split) if by_split else SEEN_BY_ALL
+    return OutOfSample(rows, np.where(is_new, 0, earlier), is_new, by_split, not is_new.all())
 
 
 def _is_settled(timeline: Timeline, times: Floats) -> Mask:

@@ -12,6 +12,7 @@ from pilz.codegen.nodes import Sql, select_from
 from pilz.codegen.user_sql import UserSql, as_of_places, table_named
 from pilz.errors import DataError, JobError, did_you_mean
 from pilz.model.columns import Column, Kind, Written
+from pilz.model.training.question import AskedColumns
 from pilz.settings.load import read_text
 from pilz.settings.source import Source
 
@@ -51,6 +52,8 @@ class Relation:
     fields: tuple[Field, ...]
     row_id: Sequence[Sql] = ()
     """Values that tell the rows apart, where the engine has such; valid inside `select`."""
+    asked: AskedColumns | None = None
+    """The dates that a question read, if these are the rows that it asks about."""
 
     def find(self, name: str) -> Field | None:
         """By its exact name or, as engines do, in any case."""
@@ -99,6 +102,6 @@ def filtered(rows: Sql, source: Source, section: str, sql: UserSql) -> exp.Selec
 def mentions_as_of(source: Source, dialect: Dialect) -> bool:
     """Whether the source's rows depend on `:as_of`. A comment or a string does not count."""
     in_file = read_text(source.query_file, "query file") if source.query_file else None
-    return any(
+    return bool(source.asking) or any(
         as_of_places(text, dialect) for text in (in_file, source.query, source.where) if text
     )

@@ -1,8 +1,10 @@
 """Figures in plain words, for the terminal and the report alike."""
 
+from pilz.errors import listing
 from pilz.evaluation.decision.operating_point import OperatingPoint
 from pilz.evaluation.figures import Evaluation
 from pilz.evaluation.intervals import Estimate
+from pilz.model.training.question import TrainedQuestion
 
 _RULES = {
     "cost": "The costs",
@@ -206,4 +208,20 @@ def confusion_table(result: Evaluation) -> list[list[str]]:
         mistake = f"{names[other]} ({percent(counts[other] / total)})" if counts[other] else "-"
         recall = percent(counts[at] / total if total else None)
         lines.append([names[at], recall, mistake, *(f"{count:,}" for count in counts)])
+    return lines
+
+
+def asked_at(question: TrainedQuestion) -> list[str]:
+    """Say when and of whom training asked its question, and what it did not use."""
+    lines, cutoffs = [], question.cutoffs
+    if cutoffs:
+        whom = (
+            f", of one in {question.one_in:,} of the source's rows" if question.one_in > 1 else ""
+        )
+        lines.append(f"Asked at {len(cutoffs)} cutoffs from {cutoffs[0]} to {cutoffs[-1]}{whom}.")
+    if question.unused:
+        lines.append(
+            f"Not used, since the source holds today's values: {listing(question.unused, 8)}. Name "
+            "any that never change in features.keep."
+        )
     return lines

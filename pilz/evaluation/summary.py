@@ -36,6 +36,7 @@ class Summary:
     """What `train` prints, and a notebook shows."""
 
     model_id: str
+    question: str | None
     target: str
     rows: int
     unlabelled: int
@@ -93,6 +94,7 @@ def summary_of(model: StoredModel) -> Summary:
     names = [target.classes[index] for index in target.modelled]
     return Summary(
         model_id=model.id,
+        question=model.question.sentence if model.question else None,
         target=target.column,
         rows=training.rows,
         unlabelled=training.unlabelled,

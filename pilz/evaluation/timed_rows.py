@@ -117,7 +117,7 @@ class TimedRows:
         """Whether a batch of this size is one snapshot, and these rows are whole ones."""
         found = self.weight.sum() / len(np.unique(self.timeline.days(self.times)))
         sizes = (batch_rows, self.timeline.snapshot_rows, found)
-        return bool(max(sizes) < 2 * min(sizes))
+        return self.timeline.at_cutoffs or bool(max(sizes) < 2 * min(sizes))
 
     def _batches(self, rows: int) -> Ints:
         """Each row's batch. Batches of about a day or more hold whole days, and of 0 rows one."""

@@ -62,10 +62,10 @@ class EventFacts:
 
 
 def event_features(
-    title: str, facts: EventFacts, stated: Sequence[float], taken: set[str]
+    title: str, facts: EventFacts, lengths: Sequence[float], taken: set[str]
 ) -> tuple[RelatedFeature, ...]:
-    """The candidates, over the `stated` windows or else over those that suit the events."""
-    windows = [*(stated or _windows(facts)), None]
+    """Propose the candidates, over windows of these lengths in days, and over all time."""
+    windows = [*lengths, None]
     proposals = [*_of_events(title, windows)]
     codes = {each.column.name: each for each in facts.columns if each.column.categorical}
     varied = [each for each in codes.values() if 2 < each.size < NEARLY_ALL * facts.events]
@@ -97,8 +97,8 @@ def joined_features(
     )
 
 
-def _windows(facts: EventFacts) -> list[float]:
-    """Those that hold some events, and clearly fewer than the next longer one."""
+def suitable_windows(facts: EventFacts) -> list[float]:
+    """Return the windows that hold some events, and clearly fewer than the next longer one."""
     kept, longer = list[float](), facts.events
     for days, within in zip(WINDOWS[::-1], facts.within[::-1].tolist(), strict=True):
         if 0.03 * min(facts.entities, facts.events) <= within <= 0.75 * longer:

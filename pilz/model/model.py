@@ -21,6 +21,7 @@ from pilz.model.target import SeveralClasses, TwoClasses
 from pilz.model.training.baseline import Baseline
 from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.model.training.profile import Profile
+from pilz.model.training.question import TrainedQuestion
 from pilz.model.training.record import Record
 from pilz.model.training.score_histogram import ScoreHistogram
 from pilz.model.training.size_cut import SizeCut
@@ -106,6 +107,8 @@ class StoredModel(Frozen):
     """Without a holdout: for each fold, the predictor that never saw its rows."""
     related: RelatedTables = RelatedTables()
     """How those of the columns are computed that come from related tables."""
+    question: TrainedQuestion | None = None
+    """If the labels were made from one."""
     scale: PointsScale | None = None
     """For a scorecard, whose effects then hold its points with the sign reversed."""
     tuning: Tuning | None = None
@@ -128,10 +131,19 @@ class StoredModel(Frozen):
             # One table gives one id, however its file spelt numbers and dates.
             content = self.model_dump_json(
                 exclude_defaults=True,
-                exclude={"columns": {"__all__": {"written"}}, "training": {"record", "choices"}},
+                exclude={
+                    "columns": {"__all__": {"written"}},
+                    "training": {"record", "choices"},
+                    "question": {"sentence", "unused"},
+                },
             )
             object.__setattr__(self, "id", hashlib.sha256(content.encode()).hexdigest()[:12])
         return self
+
+    def predicts_like(self, other: "StoredModel") -> bool:
+        """Tell whether both predict the same thing."""
+        ours, theirs = (each.question and each.question.meaning for each in (self, other))
+        return self.target.is_like(other.target) and ours == theirs
 
     @cached_property
     def inputs(self) -> tuple[Column, ...]:

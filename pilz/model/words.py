@@ -16,6 +16,7 @@ from pilz.model.conditions import Condition, OneOf, Predicate
 from pilz.model.derived import Derived
 from pilz.model.derived.base import LookupKey
 from pilz.model.derived.lookup import key_frame
+from pilz.settings.question import WEEKDAYS
 
 FEWEST_ROWS_SHOWN = 20
 """A value that fewer rows hold may tell of one person, so no report names it."""
@@ -24,7 +25,6 @@ _MONTHS = [
     "january", "february", "march", "april", "may", "june", "july", "august", "september",
     "october", "november", "december",
 ]  # fmt: skip
-_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 
 class Words:
@@ -129,7 +129,7 @@ class Words:
 def in_natural_order(texts: Iterable[str]) -> list[str]:
     """Months and weekdays as in the calendar, and numbers within text by their size."""
     texts = list(texts)
-    for names in (_MONTHS, _WEEKDAYS):
+    for names in (_MONTHS, WEEKDAYS):
         place = {name[:size]: at for at, name in enumerate(names) for size in (3, 4, 9)}
         if 2 * sum(text.lower() in place for text in texts) > len(texts):
             return sorted(texts, key=lambda text: (place.get(text.lower(), len(names)), text))

@@ -25,7 +25,9 @@ def model_card(
     )
     return {
         "Model": [f"{model.id}: {kind} on {len(model.inputs):,} columns, by {made_by}.", *tuned],
-        "Predicts": [f"Whether {model.target.column} {classes}."],
+        "Predicts": [model.question.sentence, *sentences.asked_at(model.question)]
+        if model.question
+        else [f"Whether {model.target.column} {classes}."],
         "Data period": _period(summary),
         "Rows": _rows(model),
         "Validation": _validation(model, summary),

@@ -9,28 +9,29 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator, model
 from pilz.settings.base import JobPath, Names, Section
 from pilz.settings.decision import Decision
 from pilz.settings.duration import duration_parts
+from pilz.settings.question import Asking, Question
 from pilz.settings.related import Related
 from pilz.settings.source import Output, PartialSource, Source
 from pilz.settings.train import Train
 
 
-class Target(Section):
-    """What to predict."""
+class Target(Question):
+    """What to predict: a column, or the answer to a question."""
 
-    column: str
+    column: str = ""
     """The column to predict."""
     positive: bool | int | float | str | None = None
     """This value against all others. Left out: 1, true or yes, or else one class a value."""
-    delay: float | str | None = None
-    """How long after a row's time its label is final, such as `30 days`."""
     base_rate: float | None = Field(default=None, gt=0, lt=1)
     """The true share of target rows, where the table's is not."""
 
-    @field_validator("delay")
-    @classmethod
-    def _duration(cls, delay: float | str | None) -> float | str | None:
-        duration_parts(delay or 0)
-        return delay
+    @model_validator(mode="after")
+    def _column_or_question(self) -> Self:
+        if bool(self.column) == bool(self.predict):
+            raise ValueError("give either `column`, or a question with `predict`")
+        if self.predict and self.positive is not None:
+            raise ValueError("remove `positive`, since `predict` says what counts as a yes")
+        return self
 
     @property
     def delay_parts(self) -> tuple[float, float | None]:
@@ -70,8 +71,6 @@ class Features(Section):
         shown = list(self.display_names.values())
         if repeated := [name for name in shown if shown.count(name) > 1]:
             raise ValueError(f"display_names gives two columns the name {repeated[0]!r}")
-        if self.cutoff and not self.related:
-            raise ValueError("`cutoff` needs `related` tables")
         return self
 
 
@@ -143,6 +142,9 @@ class Job(Section):
 
     _file: Path | None = PrivateAttr(default=None)
     _batch: date | None = PrivateAttr(default=None)
+    _asking: Asking | None = PrivateAttr(default=None)
+    _labelled: tuple[Source, Source] | None = PrivateAttr(default=None)
+    """For a question whose labels are planned: the source as stated, and the rows to measure on."""
 
     @model_validator(mode="before")
     @classmethod
@@ -170,6 +172,46 @@ class Job(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _cutoffs_are_clear(self) -> Self:
+        target, cutoff = self.target, self.features.cutoff
+        if not target.events:
+            if cutoff and not self.features.related:
+                raise ValueError("features: `cutoff` needs `related` tables")
+        elif cutoff and target.every:
+            raise ValueError("give either target.every, or features.cutoff for one cutoff a row")
+        elif target.events.happens_once and not (cutoff or target.since):
+            raise ValueError(
+                "target.since is required: the date from which a row could have had this event"
+            )
+        elif not (self.source.key or target.events.pairs):
+            raise ValueError("source.key is required, to say whom the question is about")
+        elif self.holdout.time is not None:
+            raise ValueError("remove holdout.time, since a question's time is its cutoff")
+        return self
+
+    @property
+    def asking(self) -> Asking | None:
+        """The question that this job makes its label column from, if it asks one."""
+        return self._asking
+
+    def with_question(self, asking: Asking, **changes: object) -> Self:
+        """Return the job with these sections, in which the question's columns exist."""
+        job = self.model_copy(update=changes)
+        job._asking = asking
+        return job
+
+    def with_labels(self, training: Source, measuring: Source) -> Self:
+        """Return the job with the labelled rows of its question, in place of the source's own."""
+        job = self.model_copy(update={"source": training})
+        job._labelled = self.stated_source, measuring
+        return job
+
+    @property
+    def stated_source(self) -> Source:
+        """The source, before any question is put to it."""
+        return self._labelled[0] if self._labelled else self.source
+
     @property
     def file(self) -> Path | None:
         """The file that the job was read from, if any."""
@@ -191,6 +233,9 @@ class Job(Section):
     def scoring_source(self) -> Source:
         """The rows to score, with all that they inherit from `source`."""
         source = self._other(self.score.source, "score.source")
+        if self._asking:
+            own = self.score.source.as_of if self.score.source else None
+            return source.asked(self._asking, as_of=self._batch or own)
         # A date that is pinned for training would give every night's batch one name.
         if self._batch or (self.score.mode == "append" and self.score.source is None):
             return source.model_copy(update={"as_of": self._batch})
@@ -214,12 +259,14 @@ class Job(Section):
     @property
     def evaluation_source(self) -> Source:
         """The labelled rows to measure on, with all that they inherit."""
+        if self._labelled:
+            return self._labelled[1]
         source = self._other(self.evaluate.source, "evaluate.source")
         return source.model_copy(update={"as_of": source.as_of or self.source.as_of})
 
     def _other(self, given: PartialSource | None, section: str) -> Source:
         try:
-            return self.source.overridden(given)
+            return self.stated_source.overridden(given)
         except ValidationError as error:
             reason = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise ValueError(f"{section}: {reason}") from None

@@ -39,6 +39,7 @@ def _sentence(problem: ErrorDetails, key: KeyPath) -> str:
         case "missing":
             inner = _section(key)
             needed = [k for k, f in inner.model_fields.items() if f.is_required()] if inner else []
+            needed = ["column"] if key == ("target",) else needed
             return f"{'.'.join((*key, *needed[:1]))} is required. Add it."
         case "tuple_type" if _section(key):
             return f"{dotted} must be a list. Start each of its entries with a dash."

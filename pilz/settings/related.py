@@ -1,5 +1,6 @@
 """A table that lies beside the source: events, or more columns for each row."""
 
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,9 @@ from pydantic import (
 from pilz.settings.base import JobPath, Names, Section, Url
 from pilz.settings.duration import duration_parts
 from pilz.settings.source import DATA_FILES, Csv, storage_of
+
+TIME = "pilz_time"
+"""The column that holds a `time` which the job gives as SQL."""
 
 
 class Related(Section):
@@ -54,22 +58,29 @@ class Related(Section):
         is_frame = hasattr(frame, "columns")
         related = build(data | {"table": None} if is_frame else data)
         related._frame = frame if is_frame else related._frame
-        places = (related.table, related.query, related.query_file, related.url, related._frame)
-        if sum(place is not None for place in places) != 1 and not related.url:
-            raise ValueError("give one of `table`, `query`, `query_file` or `url`")
-        if related.url and storage_of(related.url) not in DATA_FILES:
-            raise ValueError("`url` is for a data file. A `table` must be in the source's database")
-        if related.url and related.table and storage_of(related.url) != "excel":
-            raise ValueError("a data file is one table, so remove `table`")
-        if related.url and related.query and related.query_file:
-            raise ValueError("give either `query` or `query_file`")
-        if not related.pairs:
-            raise ValueError("`join` names no column")
-        if related.include and related.exclude:
-            raise ValueError("give either `include` or `exclude`, not both")
-        if related.windows and not related.time:
-            raise ValueError("`windows` needs `time`")
+        related._check()
         return related
+
+    def _check(self) -> None:
+        if len(self._places) != 1 and not self.url:
+            raise ValueError("give one of `table`, `query`, `query_file` or `url`")
+        if self.url and storage_of(self.url) not in DATA_FILES:
+            raise ValueError("`url` is for a data file. A `table` must be in the source's database")
+        if self.url and self.table and storage_of(self.url) != "excel":
+            raise ValueError("a data file is one table, so remove `table`")
+        if self.url and self.query and self.query_file:
+            raise ValueError("give either `query` or `query_file`")
+        if not self.pairs:
+            raise ValueError("`join` names no column")
+        if self.include and self.exclude:
+            raise ValueError("give either `include` or `exclude`, not both")
+        if self.windows and not self.time:
+            raise ValueError("`windows` needs `time`")
+
+    @property
+    def _places(self) -> list[object]:
+        places = (self.table, self.query, self.query_file, self.url, self._frame)
+        return [place for place in places if place is not None]
 
     @field_validator("windows")
     @classmethod
@@ -82,6 +93,17 @@ class Related(Section):
     def frame(self) -> Any:
         """The frame that was given as `table`, if one was."""
         return self._frame
+
+    @property
+    def section(self) -> str:
+        """What messages call its settings."""
+        return f"features.related[{self.title}]"
+
+    @property
+    def computed(self) -> dict[str, str]:
+        """The SQL of each column that its rows gain."""
+        is_sql = self.time and not re.fullmatch(r"[\w ]+", self.time)
+        return {TIME: str(self.time)} if is_sql else {}
 
     @property
     def title(self) -> str:

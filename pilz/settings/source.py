@@ -4,9 +4,9 @@ import os
 import re
 from datetime import date
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from pilz.settings.base import CONNECTION_URL, FRAME_URL, JobPath, Names, Section, Url, is_path
 
@@ -129,6 +129,19 @@ class Source(PartialSource):
     """A DuckDB file, a data file, a glob, a folder, or the URL of a server or a lake."""
     grouped: bool | None = None
     """Whether `weight` counts like rows, as after a GROUP BY. Left out, Pilz finds out."""
+
+    _asking: Any = PrivateAttr(default=None)
+
+    @property
+    def asking(self) -> Any:
+        """The `Asking` of the question that is put to these rows, if one is."""
+        return self._asking
+
+    def asked(self, asking: object, **changes: object) -> Self:
+        """Return the source with a question put to it."""
+        source = self.model_copy(update=changes)
+        source._asking = asking
+        return source
 
     @property
     def storage(self) -> Storage:

@@ -29,6 +29,7 @@ from pilz.workflows.preparation.sample import TrainingSample
 from pilz.workflows.preparation.scored_rows import scoring_rows
 from pilz.workflows.preparation.source import TrainingSource, open_source, planned_split
 from pilz.workflows.preparation.timeline import FinalLabels, with_timeline
+from pilz.workflows.questions.labelling import with_training_labels
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.fitting import fit_model
@@ -50,6 +51,7 @@ def backtest(job: JobOrData, *, periods: int = 6, **options: Unpack[Options]) ->
     with started(job, options) as run:
         batch, to_score = batch_rows(run), scoring_rows(run)
         with run.connect(run.job.source) as engine:
+            run = with_training_labels(run, engine)
             source = _with_costs(run, open_source(run.job, engine))
             planned = planned_split(source, run.job)
             sample = sampled_source(run, source, planned, to_score)

@@ -20,6 +20,7 @@ from pilz.darkwing.aggregates.segments import segmented
 from pilz.darkwing.out_of_sample import OutOfSample, UnknownRowsError, labelled_table, sampled
 from pilz.darkwing.relation import user_sql_of
 from pilz.darkwing.splits.table import LabelledTable
+from pilz.darkwing.targets.question import source_rows
 from pilz.errors import DataError, JobError
 from pilz.evaluation.classes.counts import Counts
 from pilz.evaluation.decision.thresholds import threshold_for
@@ -34,6 +35,7 @@ from pilz.model.training.split import Role
 from pilz.model.training.timeline import SEEN_BY_ALL, Timeline
 from pilz.settings.decision import Decision
 from pilz.settings.source import Source
+from pilz.workflows.questions.labelling import with_model_labels
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
@@ -50,7 +52,8 @@ def evaluate(
 ) -> Evaluation:
     """Measure the model on rows that it never saw: the holdout, or a table or file `on`."""
     with started(job, options, on=on, where=where) as run:
-        return evaluated(run, run.model(), by)
+        model = run.model()
+        return evaluated(with_model_labels(run, model), model, by)
 
 
 def evaluated(
@@ -180,9 +183,11 @@ def batch_rows(run: Run) -> int | None:
     job, decision = run.job, run.job.decision
     if decision is None or decision.batch_size:
         return decision.batch_size if decision else None
+    if job.asking and not job.asking.own_cutoff:
+        return None  # a batch is one cutoff's rows, which the timeline knows
     try:
         with run.connect(job.scoring_source) as engine:
-            rows = count_rows(engine, engine.relation(job.scoring_source, job.scoring_section))
+            rows = count_rows(engine, source_rows(engine, job.scoring_source, job.scoring_section))
     except (DataError, JobError):
         if decision.capacity:
             raise
@@ -201,6 +206,6 @@ def _last_batch(run: Run) -> int | None:
 
 def usual_batch(decision: Decision | None, timeline: Timeline | None, rows: float) -> int | None:
     """A capacity must be a share of something: before any run, of the training rows of one time."""
-    if not (decision and decision.capacity):
+    if not (decision and (decision.capacity or (timeline and timeline.at_cutoffs))):
         return None
     return timeline.usual_batch(rows) if timeline else round(rows)

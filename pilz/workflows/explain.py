@@ -26,6 +26,7 @@ from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
 from pilz.model.trees import Split
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
+from pilz.workflows.questions.labelling import with_model_labels
 from pilz.workflows.scoring.decision import display_names
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
@@ -55,7 +56,8 @@ def explain(job: JobOrData, *, rules: int = 10, **options: Unpack[Options]) -> E
     if (model := getattr(job, "stored", None)) and not options.keys() & {"data", "source"}:
         return _without_rows(model)
     with started(job, options) as run:
-        return explained(run, run.model(), rules)
+        model = run.model()
+        return explained(with_model_labels(run, model), model, rules)
 
 
 def _without_rows(model: StoredModel) -> Explanation:

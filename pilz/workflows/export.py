@@ -95,6 +95,7 @@ def cutoff_is_as_of(run: Run, model: StoredModel, *, needs_source: bool = True) 
     if (
         not model.related_inputs.tables
         or model.related_inputs.is_cutoff_sql
+        or model.question
         or not (needs_source or job.score.source)
     ):
         return False

@@ -12,6 +12,7 @@ from pilz.evaluation.classes.metrics import log_loss_of
 from pilz.evaluation.comparison import Comparison
 from pilz.model.format.file import load_model
 from pilz.model.model import StoredModel
+from pilz.workflows.questions.labelling import with_model_labels
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import started
@@ -99,6 +100,7 @@ def compare(
     """Return two of the job's kept models, by their ids, on labelled rows that neither saw."""
     with started(job, options, on=on, where=where) as run:
         one, other = map(run.history.load, (first, second))
+        run = with_model_labels(run, one, other, only_later=True)
         source = run.job.evaluation_source
         section = "evaluate.source" if run.job.evaluate.source else "source"
         run.progress("Scoring labelled rows")

@@ -61,7 +61,7 @@ class Model:
 
     def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
         """One SELECT that scores `table`."""
-        if self.stored.related_inputs.tables:
+        if self.stored.related_inputs.tables or self.stored.question:
             raise JobError("Only the job says where the related tables are. Use pilz.export.")
         written_in, keys = dialect_named(dialect), (key,) if isinstance(key, str) else tuple(key)
         source = table_rows(table, "table", written_in)

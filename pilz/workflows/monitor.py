@@ -20,6 +20,7 @@ from pilz.darkwing.sources.stated_time import time_span
 from pilz.darkwing.stores.base import Store
 from pilz.darkwing.stores.ledger import Entry
 from pilz.darkwing.targets.column import has_labels
+from pilz.darkwing.targets.question import source_rows
 from pilz.darkwing.targets.weights import or_one, weight_of
 from pilz.errors import DataError, JobError, listing
 from pilz.evaluation.classes.counts import Counts
@@ -34,6 +35,7 @@ from pilz.model.model import StoredModel
 from pilz.model.training.profile import Distribution
 from pilz.settings.source import Source
 from pilz.workflows.evaluate import counted
+from pilz.workflows.questions.labelling import labelled_batch
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
@@ -57,7 +59,7 @@ def monitor(
                     return _past_batch(run, store, entry, model)
         model = run.model()
         with run.connect(source) as engine:
-            relation = engine.relation(source, run.job.scoring_section, model.columns)
+            relation = source_rows(engine, source, run.job.scoring_section, model.columns)
             relation = with_related(engine, relation, model.related_inputs, run.job, source)
             if as_of is not None and not (
                 uses_as_of(relation.select) or mentions_as_of(source, engine.dialect)
@@ -84,11 +86,16 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     if not (rows := count_rows(engine, relation) if weight else sum(scores[0])):
         raise DataError(f"{section} has no rows to compare with training. Check it and `where`.")
     counts = None
-    if has_labels(engine, relation, model.target.column):
+    labelled = (
+        source if not job.asking and has_labels(engine, relation, model.target.column) else None
+    )
+    if job.asking and source.as_of:
+        labelled = labelled_batch(run, engine, source.as_of)
+    if labelled:
         run.progress("Scoring labelled rows")
         try:
-            table = labelled_table(engine, model, source, section, job)
-            counts = counted(run, model, table, source, as_deployed=True)[0]
+            table = labelled_table(engine, model, labelled, section, job)
+            counts = counted(run, model, table, labelled, as_deployed=True)[0]
         except UnknownRowsError:  # rows that it may have trained on prove nothing
             counts = None
     shifted = _score_shifts(run, model, then, scores)
@@ -170,7 +177,7 @@ def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Mon
     is_like = is_own or (training.leaves > _MANY_LEAVES and not training.split.forward)
     comparable = bool(profile.log_odds) and not profile.timeless and is_like
     shifted = _score_shifts(run, model, then, now, alerting=comparable)
-    counts = _arrived_labels(run, store, model, scores) if _is_settled(model, entry.as_of) else None
+    counts = _arrived_labels(run, store, model, scores, entry.as_of)
     return _findings(run, model, entry.rows, json.loads(entry.bins or "{}"), shifted, counts)
 
 
@@ -184,14 +191,21 @@ def _is_settled(model: StoredModel, as_of: date | None) -> bool:
     ).days * timeline.time.kind.ticks_a_day >= timeline.delay
 
 
-def _arrived_labels(run: Run, store: Store, model: StoredModel, scores: Select) -> Counts | None:
+def _arrived_labels(
+    run: Run, store: Store, model: StoredModel, scores: Select, day: date | None
+) -> Counts | None:
     """Take them from evaluate.source if the job has one, else the scoring or training source."""
     job, key = run.job, run.job.scoring_source.key
     scored = job.scoring_source
     places = {job.scoring_section: scored, "source": job.source}
-    for section, source in (
-        {"evaluate.source": job.evaluation_source} if job.evaluate.source else places
-    ).items():
+    if job.asking and day:
+        labelled = labelled_batch(run, store.reader, day)
+        places = {job.scoring_section: labelled} if labelled else {}
+    elif not _is_settled(model, day):
+        return None
+    elif job.evaluate.source:
+        places = {"evaluate.source": job.evaluation_source}
+    for section, source in places.items():
         if not (key and source.within_reach_of(scored) and store.reader is store.writer):
             if job.evaluate.source:
                 raise JobError(
@@ -200,7 +214,7 @@ def _arrived_labels(run: Run, store: Store, model: StoredModel, scores: Select) 
                 )
             continue
         engine = store.reader
-        relation = engine.relation(source, section)
+        relation = source_rows(engine, source, section)
         if all(map(relation.find, key)) and has_labels(engine, relation, model.target.column):
             try:
                 if counts := _if_trained_on(run, engine, model, source, section, scores):

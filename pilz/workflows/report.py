@@ -9,6 +9,7 @@ from pilz.errors import JobError
 from pilz.reporting.page import report_html
 from pilz.workflows.evaluate import evaluated
 from pilz.workflows.explain import explained
+from pilz.workflows.questions.labelling import with_model_labels
 from pilz.workflows.session.guard import guard_written
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import started
@@ -38,6 +39,7 @@ def report(
             raise JobError("Pass out=, the path of the report.")
         guard_written(run.job, {"--out": path})
         model = run.model()
+        run = with_model_labels(run, model)
         evaluation, explanation = evaluated(run, model, by, to_share=True), explained(run, model)
         write_text(path, report_html(model, evaluation, explanation))
         return Report(model.id, path)

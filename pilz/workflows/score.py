@@ -21,6 +21,7 @@ from pilz.darkwing.relation import Relation, readable, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.stores.base import ROW_HASH, Merge, Store, not_yet_scored
 from pilz.darkwing.stores.marks import marks
+from pilz.darkwing.targets.question import source_rows
 from pilz.errors import AuditError, DataError, PilzWarning
 from pilz.evaluation.decision.thresholds import check_capacity, rule_of
 from pilz.evaluation.monitoring.audit import FEWEST_JUDGED
@@ -55,8 +56,9 @@ class Scored:
     rule: str | None
     threshold: float | None
     capacity: int | None
+    question: str | None
     events_until: date | None
-    """The cutoff, if the rows had none of their own."""
+    """The cutoff, if the rows had none of their own, or the day on which a question was asked."""
     bytes_scanned: int | None
     """Where the engine tells."""
     frame: pl.DataFrame | None = None
@@ -101,7 +103,7 @@ def _checked(
         recording.note(model_id=model.id)
         source = source.model_copy(update={"as_of": recording.entry.as_of})
     run.progress("Checking the rows")
-    own = engine.relation(source, job.scoring_section, model.columns)
+    own = source_rows(engine, source, job.scoring_section, model.columns)
     relation = with_related(engine, own, model.related_inputs, job, source)
     relation = adapted(engine, relation, model.inputs, job.scoring_section)
     for part in source.key:
@@ -228,6 +230,12 @@ def _merge(
 
 def _refuse_empty(run: Run, store: Store, rows: int) -> None:
     if not (rows or run.job.score.allow_empty):
+        if run.job.asking:
+            raise DataError(
+                f"No row qualifies on {run.job.scoring_source.as_of or now().date()}, so "
+                f"{store.name} was left as it is. Check that the events are loaded up to that day, "
+                "or name another with --as-of. If it is to be expected, set score.allow_empty."
+            )
         raise DataError(
             f"{run.job.scoring_section} has no rows, so {store.name} was left as it is. If an "
             "empty batch is to be expected, set score.allow_empty."
@@ -254,7 +262,8 @@ def _result(
         rule=rule_of(decision) if decision else None,
         threshold=flagging.threshold if flagging else None,
         capacity=flagging.capacity if flagging else None,
+        question=scoring.model.question.sentence if scoring.model.question else None,
         events_until=(run.job.scoring_source.as_of or now().date())
-        if uses_as_of(scoring.source)
+        if uses_as_of(scoring.source) or run.job.asking
         else None,
     )

@@ -13,6 +13,7 @@ from pilz.workflows.model import Model
 from pilz.workflows.preparation.prepare import prepared
 from pilz.workflows.preparation.scored_rows import scoring_rows
 from pilz.workflows.preparation.source import open_source
+from pilz.workflows.questions.labelling import with_training_labels
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.challenger import challenge
@@ -41,8 +42,10 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         with nullcontext() if if_better else suppress(JobError):  # training replaces a damaged one
             current = run.history.load()
     champion = current if if_better else None
-    job, to_score = run.job, scoring_rows(run)
-    with run.connect(job.source) as engine:
+    to_score = scoring_rows(run)
+    with run.connect(run.job.source) as engine:
+        run = with_training_labels(run, engine)
+        job = run.job
         run.progress("Counting labels")
         found = prepared(run, open_source(job, engine), to_score, keep_leaks=keep_leaks)
         sample, screened = found.sample, found.screened
@@ -76,8 +79,12 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
 
 def _at_stated_rate(run: Run, model: StoredModel, current: StoredModel | None) -> StoredModel:
     """A rate from `tune --base-rate` is a fact about the table, so it holds for the next model."""
-    tuning = current and not (run.job.target.base_rate or run.job.source.weight) and current.tuning
-    if not (current and tuning and tuning.stated_rate and current.target.is_like(model.target)):
+    tuning = (
+        current
+        and not (run.job.target.base_rate or run.job.stated_source.weight)
+        and current.tuning
+    )
+    if not (current and tuning and tuning.stated_rate and current.predicts_like(model)):
         return model
     run.history.keep(model)  # so that `pilz models --use` can drop the rate
     positive = current.target.classes.index(model.target.classes[1])

@@ -8,6 +8,7 @@ from pilz.errors import DataError, JobError
 from pilz.inspection.evidence import rarer_class_rows
 from pilz.model.model import StoredModel
 from pilz.workflows.model import Model
+from pilz.workflows.questions.labelling import with_model_labels
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.tuning import at_deployed_level, recalibrated, shifted
@@ -32,7 +33,7 @@ def tune(
     with started(job, options, on=on, where=where) as run:
         model = run.model()
         if base_rate is None:
-            tuned = _refitted(run, model)
+            tuned = _refitted(with_model_labels(run, model, only_later=True), model)
         elif on or where:
             raise JobError("Give either --base-rate or rows to tune on, not both.")
         elif not model.target.has_one_score:
@@ -58,7 +59,7 @@ def tune(
 
 def _refitted(run: Run, model: StoredModel) -> StoredModel:
     source = run.job.evaluation_source
-    if run.job.evaluate.source is None and source.storage != "frame":
+    if run.job.evaluate.source is None and source.storage != "frame" and not model.question:
         raise JobError(
             "`pilz tune` needs recent labelled rows: pass --on TABLE or --where SQL, or set "
             "evaluate.source. To shift to a known rate instead, pass --base-rate."

@@ -8,6 +8,7 @@ from pilz.cli.texts import judging, learning, operations
 TEXTS: dict[str, Callable[[Any], Iterator[str]]] = {
     "init": learning.initialised,
     "train": learning.trained,
+    "labels": learning.labelled,
     "tune": learning.tuned,
     "evaluate": judging.evaluation,
     "backtest": judging.backtest,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pilz.cli.output import table
 from pilz.errors import listing
 from pilz.evaluation.classes.metrics import Metrics
-from pilz.evaluation.sentences import figure, percent
+from pilz.evaluation.sentences import asked_at, figure, percent
 from pilz.evaluation.summary import leak_cautions
 from pilz.model.model import StoredModel
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # so that printing one result does not load every command
     from pilz.model.training.timeline import SliceFigures
     from pilz.workflows.init import Initialised
     from pilz.workflows.model import Model
+    from pilz.workflows.questions.labels import Labels
 
 SLICE_HEAD = ("Rows", "Base rate", "Mean probability", "Average precision", "ROC AUC")
 _TOP_FEATURES = 6
@@ -49,7 +50,9 @@ def initialised(result: Initialised) -> Iterator[str]:
 
 def trained(model: Model) -> Iterator[str]:
     """What `train` learned from, what it left out, and how good the model is."""
-    summary = model.summary
+    summary, question = model.summary, model.stored.question
+    if question:
+        yield question.sentence
     if comparison := model.comparison:
         kept = "is worse than" if comparison.gain.high < 0 else "does not clearly beat"
         verdict = "replaces" if comparison.replaced else kept
@@ -77,8 +80,10 @@ def trained(model: Model) -> Iterator[str]:
     yield from (choice.line for choice in summary.choices)
     yield from _left_out_by_job(model.stored)
     yield from model.changes
+    if question:
+        yield from asked_at(question)
     if summary.time:
-        yield from _time(summary.time)
+        yield from _time(summary.time, is_asked=bool(question))
     if model.stored.training.class_factors:
         yield "The rows were weighted to target.base_rate, and so is every figure."
     if cut := summary.size_cut:
@@ -110,6 +115,26 @@ def trained(model: Model) -> Iterator[str]:
     yield f"Wrote {model.path}"
 
 
+def labelled(result: Labels) -> Iterator[str]:
+    """The question, and the rows and the rate at each of its cutoffs."""
+    yield result.question
+    head = ["Month of the cutoff" if result.is_by_month else "Cutoff", "Rows", "Rate", "Trains"]
+    lines = [
+        [
+            f"{each.cutoff:%Y-%m}" if result.is_by_month else str(each.cutoff),
+            f"{each.rows:,}",
+            percent(each.rate),
+            "yes" if each.trains else "",
+        ]
+        for each in result.cutoffs
+    ]
+    yield from table([head, *lines])
+    until = str(result.known_until).removesuffix(" 00:00:00")
+    yield f"The events are known until {until}, so no later label is final."
+    if result.one_in > 1:
+        yield f"The figures are estimated from one in {result.one_in:,} of the source's rows."
+
+
 def tuned(model: Model) -> Iterator[str]:
     """The tuned model, and its figures."""
     tuning = model.stored.tuning
@@ -131,9 +156,10 @@ def _measured(model: Model) -> Iterator[str]:
     yield ""
 
 
-def _time(time: TimeSummary) -> Iterator[str]:
-    yield f"The rows' time is {time.column}, from {time.first} to {time.final}."
-    if time.delay:
+def _time(time: TimeSummary, *, is_asked: bool) -> Iterator[str]:
+    if not is_asked:
+        yield f"The rows' time is {time.column}, from {time.first} to {time.final}."
+    if time.delay and not is_asked:
         yield f"Labels take {time.delay}, so any row more recent than that was left out."
     if not time.forward_folds:
         yield (

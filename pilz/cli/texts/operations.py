@@ -20,6 +20,8 @@ _COLUMNS = 15
 def scored(result: Scored) -> Iterator[str]:
     """What a scoring run wrote and flagged."""
     totals = result.totals
+    if result.question:
+        yield f"Asked on {result.events_until}: {result.question}"
     of = f" new or changed of {result.source_rows:,}" if result.mode == "incremental" else ""
     batch = f", as batch {result.as_of}" if result.mode == "append" else ""
     yield (
@@ -58,7 +60,7 @@ def scored(result: Scored) -> Iterator[str]:
     for column in result.blank:
         yield f"Warning: {column} is missing in every row, though it was filled in training."
     yield from (f"Published with --force: {doubt}" for doubt in result.doubts)
-    if result.events_until:
+    if result.events_until and not result.question:
         yield f"The rows have no cutoff, so they saw events up to {result.events_until}."
 
 

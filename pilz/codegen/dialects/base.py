@@ -157,6 +157,11 @@ class Dialect:
         """A result of `time` as whole seconds since 1970."""
         return exp.Floor(this=self.date_part("EPOCH", self.clock(value, kind)))
 
+    def shifted(self, clock: Sql, count: int, unit: str) -> Sql:
+        """Move a timestamp by SECONDs or MONTHs. A day that the month lacks becomes its last."""
+        length = exp.Interval(this=nodes.text(str(abs(count))), unit=exp.var(unit))
+        return exp.Paren(this=nodes.apply(exp.Sub if count < 0 else exp.Add, clock, length))
+
     def duration(self, column: Sql) -> Sql:
         """An interval in seconds. An engine that has no such type is expected to hold those."""
         return cast(self.date_part("EPOCH", column), "DOUBLE")

@@ -32,6 +32,9 @@ class BigQuery(WithIsNan):
         instant = value if kind is Kind.INSTANT else call("TIMESTAMP", value, text("UTC"))
         return call("UNIX_SECONDS", instant)
 
+    def shifted(self, clock: Sql, count: int, unit: str) -> Sql:
+        return call("DATETIME_ADD", clock, exp.var(f"INTERVAL {count} {unit}"))
+
     def duration(self, column: Sql) -> Sql:
         end = nodes.apply(exp.Add, self.moment(EPOCH, Kind.TIMESTAMP), column)
         micros = call("UNIX_MICROS", call("TIMESTAMP", end, text("UTC")))

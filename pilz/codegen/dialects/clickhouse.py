@@ -69,5 +69,8 @@ class ClickHouse(Dialect):
     def time_of_day(self, column: Sql) -> Sql:
         return exp.Floor(this=call("toFloat64", column))
 
+    def shifted(self, clock: Sql, count: int, unit: str) -> Sql:
+        return call(f"add{unit.title()}s", clock, whole(count))
+
     def duration(self, column: Sql) -> Sql:
         return self.number(column)

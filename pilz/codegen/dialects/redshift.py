@@ -20,5 +20,8 @@ class Redshift(Dialect):
         ended = exp.DPipe(this=cast(column, "TEXT"), expression=text(END_OF_TEXT))
         return call("COLLATE", ended, text("case_sensitive"))
 
+    def shifted(self, clock: Sql, count: int, unit: str) -> Sql:
+        return call("DATEADD", exp.var(unit), nodes.whole(count), clock)
+
     def level(self, value: str) -> Sql:
         return self.string(value + END_OF_TEXT)

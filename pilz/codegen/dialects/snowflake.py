@@ -44,6 +44,9 @@ class Snowflake(Dialect):
         clock = self.time(self.clock(value, kind), Kind.TIMESTAMP)
         return call("DATE_PART", exp.var("EPOCH_SECOND"), call("DATE_TRUNC", text("second"), clock))
 
+    def shifted(self, clock: Sql, count: int, unit: str) -> Sql:
+        return call("DATEADD", exp.var(unit), nodes.whole(count), clock)
+
     def duration(self, column: Sql) -> Sql:
         return self.number(column)
 

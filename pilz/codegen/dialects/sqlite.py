@@ -40,5 +40,14 @@ class SQLite(Dialect):
         codes = {"MONTH": "m", "DAY": "d", "HOUR": "H", "MINUTE": "M", "SECOND": "S", "EPOCH": "s"}
         return cast(call("STRFTIME", text(f"%{codes[part]}"), clock), "DOUBLE")
 
+    def shifted(self, clock: Sql, count: int, unit: str) -> Sql:
+        moved = call("DATETIME", clock.copy(), text(f"{count:+} {unit.lower()}s"))
+        if unit != "MONTH":
+            return moved
+        # Left alone, it would carry the 31st over into the next month.
+        steps = ("start of month", f"{count + 1:+} months", "-1 day")
+        last = call("DATE", clock.copy(), *map(text, steps))
+        return call("MIN", moved, call("DATETIME", last, call("TIME", clock)))
+
     def duration(self, column: Sql) -> Sql:
         return self.number(column)

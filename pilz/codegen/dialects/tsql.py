@@ -84,6 +84,9 @@ class TSql(Dialect):
         epoch = self.moment(EPOCH, Kind.TIMESTAMP)
         return call("DATEDIFF_BIG", exp.var("SECOND"), epoch, self.clock(value, kind))
 
+    def shifted(self, clock: Sql, count: int, unit: str) -> Sql:
+        return call("DATEADD", exp.var(unit), nodes.whole(count), clock)
+
     def duration(self, column: Sql) -> Sql:
         return self.number(column)
 

@@ -40,6 +40,18 @@ def seconds_of(clock: Sql, dialect: Dialect) -> Sql:
     return cast(dialect.seconds(clock, Kind.TIMESTAMP), "BIGINT")
 
 
+def days_since(then: Sql, now: Sql, dialect: Dialect) -> Sql:
+    """Return the days between two results of `on_clock`, or NULL if the first is the later."""
+    seconds = apply(exp.Sub, seconds_of(now.copy(), dialect), seconds_of(then.copy(), dialect))
+    return case([(nodes.at_least(now, then), nodes.divided(seconds, dialect.double(DAY)))])
+
+
+def day_of(clock: Sql, dialect: Dialect) -> Sql:
+    """Return a result of `on_clock` in whole days since 1970."""
+    days = nodes.divided(seconds_of(clock, dialect), nodes.double(DAY))
+    return cast(exp.Floor(this=days), "BIGINT")
+
+
 def measured(measure: Measure, dialect: Dialect) -> Sql:
     """One related row's value. A number becomes a whole one, of units of its last digit."""
     value = read(measure.column, dialect)

@@ -7,16 +7,15 @@ from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
-from pilz.codegen.nodes import Sql, apply, case, named, of_table, select_from
+from pilz.codegen.nodes import Sql, apply, named, of_table, select_from
 from pilz.codegen.related.events import (
     CUTOFF,
-    DAY,
     EventRows,
     EventTotals,
+    days_since,
     key_names,
     on_clock,
     quotient,
-    seconds_of,
 )
 from pilz.model.base import free_name
 from pilz.model.related import Aggregate, RelatedFeature, RelatedTable
@@ -107,6 +106,4 @@ def _as_it_is(aggregate: Aggregate, table: str, moment: str, dialect: Dialect) -
     value = of_table(table, dialect.column_name(column.name))
     if aggregate.function == "value":
         return value
-    then, now = on_clock(value, column.kind, dialect), of_table(_ROWS, moment)
-    seconds = apply(exp.Sub, seconds_of(now.copy(), dialect), seconds_of(then.copy(), dialect))
-    return case([(nodes.at_least(now, then), nodes.divided(seconds, dialect.double(DAY)))])
+    return days_since(on_clock(value, column.kind, dialect), of_table(_ROWS, moment), dialect)

@@ -10,7 +10,7 @@ from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, cast, name, of_table, select_from
 from pilz.codegen.related.events import on_clock, seconds_of
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.related.tables import can_join, related_rows, repeats_of, section_of
+from pilz.darkwing.related.tables import can_join, related_rows, repeats_of
 from pilz.darkwing.relation import Field, Relation
 from pilz.errors import JobError
 from pilz.inspection.evidence import is_id_name
@@ -117,7 +117,7 @@ def _known_at(
         value=best.name,
         evidence=f"it is the latest date that each event has of its own, and by "
         f"{' or '.join(d.name for d in found if d is not best)} an event might not have been known",
-        key=f"{section_of(related)}.time",
+        key=f"{related.section}.time",
         setting=best.name,
     )
     return best.name, [choice]

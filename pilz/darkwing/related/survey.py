@@ -10,7 +10,7 @@ from pilz.codegen.nodes import Sql, name, named, of_table, select_from, whole
 from pilz.codegen.related.events import AGE, CUTOFF, DAY, EventRows, key_names, on_clock
 from pilz.codegen.values import read
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.related.tables import OpenTable, section_of
+from pilz.darkwing.related.tables import OpenTable
 from pilz.errors import DataError, listing
 from pilz.inspection.related_features import WINDOWS, ColumnFacts, EventFacts
 from pilz.model.columns import Column, composed
@@ -86,7 +86,7 @@ def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, ma
     if matched <= _LEAST_MATCHED * total:
         in_time = " at or before their cutoff" if table.related.time else ""
         raise DataError(
-            f"{section_of(table.related)} has rows for only {matched:,} of {total:,} values of "
+            f"{table.related.section} has rows for only {matched:,} of {total:,} values of "
             f"{listing(list(table.pairs.values()))}{in_time}. Check its `join`"
             f"{', its `time` and features.cutoff' if in_time else ''}."
         )

@@ -1,6 +1,5 @@
 """Open a job's related tables, check that they fit the source, and add a model's features."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -10,7 +9,7 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, name, of_table, select_from
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.related.events import DAY, key_names, on_clock, seconds_of
+from pilz.codegen.related.events import day_of, key_names, on_clock
 from pilz.codegen.related.joined import USES_AS_OF, JoinedTable, with_features
 from pilz.codegen.user_sql import UserSql
 from pilz.darkwing.engine import Engine
@@ -22,11 +21,9 @@ from pilz.model.columns import Column, Kind
 from pilz.model.related import RelatedTable, RelatedTables
 from pilz.settings.base import FRAME_URL
 from pilz.settings.job import Job
-from pilz.settings.related import Related
+from pilz.settings.related import TIME, Related
 from pilz.settings.source import Source
 
-TIME = "pilz_time"
-"""The column that holds a `time` which the job gives as SQL."""
 _ENOUGH_TO_TELL, _LEAST_OF_USUAL = 30, 0.05
 
 
@@ -43,21 +40,16 @@ class OpenTable:
         return _field(self.related, self.relation, column, key)
 
 
-def section_of(related: Related) -> str:
-    """Return what messages call its settings."""
-    return f"features.related[{related.title}]"
-
-
 def source_of(related: Related, beside: Source) -> Source:
     """Return where its rows are, for an engine that reads `beside`."""
     is_own_file = bool(related.url) or related.frame is not None
     if beside.is_file and not (is_own_file or (beside.storage == "excel" and related.table)):
         raise JobError(
-            f"{section_of(related)} is in a database, but these rows are not. Put them in that "
+            f"{related.section} is in a database, but these rows are not. Put them in that "
             "database, or give the related table a `url` that names a data file."
         )
     if is_own_file and beside.storage == "server":
-        raise JobError(f"{section_of(related)} must be on the source's server. Give it a `table`.")
+        raise JobError(f"{related.section} must be on the source's server. Give it a `table`.")
     keys = related.model_dump(include={"table", "query", "query_file", "where", "csv"})
     return Source(
         url=related.url or (FRAME_URL if is_own_file else beside.url), as_of=beside.as_of, **keys
@@ -67,14 +59,15 @@ def source_of(related: Related, beside: Source) -> Source:
 def related_rows(
     engine: Engine, related: Related, beside: Source, trained: Sequence[Column] = ()
 ) -> Relation:
-    """Return its rows, with one more column if its `time` is SQL."""
-    source, section = source_of(related, beside), section_of(related)
+    """Return its rows, with the columns that the job gives as SQL."""
+    source, section = source_of(related, beside), related.section
     if related.frame is not None:
         rows = engine.frame_relation(related.frame, source, section, trained)
     else:
         rows = engine.relation(source, section, trained)
-    if related.time and not re.fullmatch(r"[\w ]+", related.time):
-        return with_stated_column(engine, rows, source, related.time, f"{section}.time", TIME)[0]
+    for column, text in related.computed.items():
+        key = f"{section}.time" if column == TIME else "target"
+        rows = with_stated_column(engine, rows, source, text, key, column)[0]
     return rows
 
 
@@ -86,7 +79,7 @@ def open_table(
     trained: Sequence[Column] = (),
 ) -> OpenTable:
     """Refuses a join of unlike types and, without a `time`, a table that would multiply rows."""
-    section, pairs = section_of(related), {}
+    section, pairs = related.section, {}
     ours = {own: readable(relation.field(c, f"{section}.join")) for own, c in related.pairs.items()}
     rows = related_rows(engine, related, source, trained)
     for own, field in ours.items():
@@ -125,9 +118,7 @@ def _field(related: Related, rows: Relation, column: str, key: str) -> Field:
     if field := rows.find(column):
         return field
     hint = did_you_mean(column, [field.name for field in rows.fields], "columns")
-    raise JobError(
-        f"{section_of(related)}.{key} names {column!r}, but it has no such column. {hint}"
-    )
+    raise JobError(f"{related.section}.{key} names {column!r}, but it has no such column. {hint}")
 
 
 def settings_for(job: Job, table: RelatedTable) -> Related:
@@ -139,7 +130,7 @@ def settings_for(job: Job, table: RelatedTable) -> Related:
             "that name. Add it, or train again."
         )
     if not (related.time and table.time and table.time.name == TIME):
-        _refuse_changed(f"{section_of(related)}.time", related.time, table.time)
+        _refuse_changed(f"{related.section}.time", related.time, table.time)
     return related
 
 
@@ -187,12 +178,10 @@ def with_related(
     for table in related.tables:
         settings = settings_for(job, table)
         opened = open_table(engine, settings, source, relation, table.columns)
-        rows = adapted(engine, opened.relation, table.columns, section_of(settings)).select
+        rows = adapted(engine, opened.relation, table.columns, settings.section).select
         found = nodes.select_totals(rows.subquery("pilz_rows"), [nodes.whole(1)]).limit(1)
         if engine.run(found).is_empty():
-            raise DataError(
-                f"{section_of(settings)} has no rows, so no feature of it would be true."
-            )
+            raise DataError(f"{settings.section} has no rows, so no feature of it would be true.")
         _refuse_lost_join(engine, relation, opened, table.matched)
         tables.append(JoinedTable(table, rows, opened.pairs))
     return joined_relation(engine, relation, related, tables, job, source)
@@ -216,7 +205,7 @@ def _refuse_lost_join(engine: Engine, relation: Relation, table: OpenTable, usua
     total, found = engine.scan(select.join(theirs, on=same, join_type="LEFT", copy=False)).row(0)
     if usual * total >= _ENOUGH_TO_TELL and found < _LEAST_OF_USUAL * usual * total:
         raise DataError(
-            f"{section_of(table.related)} has rows for only {found:,} of {total:,} values of "
+            f"{table.related.section} has rows for only {found:,} of {total:,} values of "
             f"{listing(list(table.pairs.values()))}, against {usual:.0%} in training. Check that "
             "it is loaded, and that both tables spell those values alike."
         )
@@ -260,8 +249,7 @@ def counts_by_day(
     """Count these rows by the day of their cutoff, and each table's events by their own day."""
 
     def by_day(select: exp.Select, clock: Sql) -> dict[int, int]:
-        seconds = seconds_of(clock, engine.dialect)
-        day = nodes.cast(exp.Floor(this=nodes.divided(seconds, nodes.double(DAY))), "BIGINT")
+        day = day_of(clock, engine.dialect)
         days = select_from(select.subquery("pilz_rows"), [nodes.named(day, "pilz_day")])
         found = engine.scan(Pipeline(days).grouped([name("pilz_day")], [nodes.count_rows()]))
         return {day: count for day, count in found.iter_rows() if day is not None}

@@ -5,6 +5,7 @@ Unlike `monitor`, this looks only for what no small or seasonal batch would show
 
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,8 +32,28 @@ def stopped_events(table: str, events: Mapping[int, int], cutoffs: Mapping[int, 
     if not len(days) or not events:
         return None
     cutoff = int(days[later > _STALE_ROWS * later[0]][-1])
-    known = [day for day in events if day <= cutoff]
-    if not known:
+    if not (stop := stop_of(events, cutoff)):
+        return None
+    return (
+        f"{table} has {stop.found:,} events from {_date(stop.day)} to {_date(cutoff)}, where no "
+        f"{stop.days} days before had fewer than {stop.usual:,}. It seems to have stopped loading"
+    )
+
+
+class Stop(NamedTuple):
+    """The day from which a table has next to no events."""
+
+    day: int
+    found: int
+    """The events since."""
+    usual: int
+    """The fewest events that so many `days` had before."""
+    days: int
+
+
+def stop_of(events: Mapping[int, int], cutoff: int) -> Stop | None:
+    """Find whether the events, which are counted by day, stop some days before the cutoff."""
+    if not (known := [day for day in events if day <= cutoff]):
         return None
     first = max(min(known), max(known) - 2 * _USUAL_DAYS)
     daily = np.array([events.get(day, 0) for day in range(first, cutoff + 1)])
@@ -45,11 +66,7 @@ def stopped_events(table: str, events: Mapping[int, int], cutoffs: Mapping[int, 
         found = totals[-1] - totals[start]
         has_stopped = daily[start] * size < _TRICKLE * quietest
         if has_stopped and found < _TRICKLE * quietest and quietest - found > _SURPRISE:
-            return (
-                f"{table} has {found:,} events from {_date(first + start)} to "
-                f"{_date(cutoff)}, where no {size} days before had fewer than {quietest:,}. It "
-                "seems to have stopped loading"
-            )
+            return Stop(first + start, int(found), int(quietest), size)
     return None
 
 

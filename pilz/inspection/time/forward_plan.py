@@ -31,6 +31,8 @@ class ForwardWishes:
     delay: float
     final: float
     """Later rows have no final label."""
+    at_cutoffs: bool = False
+    """Whether each time is one cutoff of a question."""
 
 
 def plan_timeline(time: Column, rows: Rows, split: SplitSpec, wishes: ForwardWishes) -> Timeline:
@@ -47,8 +49,11 @@ def plan_timeline(time: Column, rows: Rows, split: SplitSpec, wishes: ForwardWis
         latest=times[-1],
         delay=wishes.delay,
         new_only=bool(split.group),
+        at_cutoffs=wishes.at_cutoffs,
     )
-    size = _snapshot_rows(timeline, times[:kept], rows.sampling_weight[order][:kept])
+    # A question's weight says how many rows a sampled one stands for.
+    counts = weight if wishes.at_cutoffs else rows.sampling_weight[order]
+    size = _snapshot_rows(timeline, times[:kept], counts[:kept])
     timeline = timeline.model_copy(update={"snapshot_rows": size})
     starts = _starts(times[:kept], weight[:kept], wishes)
     for first in range(len(starts)):  # without the earliest folds, if they have too little past
@@ -70,6 +75,8 @@ def in_order_of_time(time: Column, rows: Rows) -> Ints:
 def _snapshot_rows(timeline: Timeline, times: Floats, weight: Floats) -> int:
     days, day = np.unique(timeline.days(times), return_inverse=True)
     kind = timeline.time.kind
+    if timeline.at_cutoffs:
+        return round(float(np.bincount(day, weight)[-1]))
     if len(days) < 2 or (kind.is_time and np.median(np.diff(days)) <= kind.ticks_a_day):
         return 0
     return round(float(np.bincount(day, weight)[-FEWEST_PERIODS:].mean()))
@@ -83,10 +90,11 @@ def known_times(time: Column, rows: Rows) -> Floats:
 
 
 def _starts(times: Floats, weight: Floats, wishes: ForwardWishes) -> tuple[float, ...]:
-    if len(np.unique(times)) < FEWEST_PERIODS:
+    if len(np.unique(times)) < FEWEST_PERIODS and not wishes.at_cutoffs:
         return ()
     starts = period_starts(times, weight, wishes.tested * np.array(_SHARES[: wishes.folds]))
-    return tuple(start for start in starts if start > times[0])
+    starts = tuple(start for start in starts if start > times[0])
+    return starts or ((times[-1],) if wishes.at_cutoffs else ())
 
 
 def _has_enough(forward: Timeline, times: Floats, label: Ints, split_hash: Ints) -> bool:

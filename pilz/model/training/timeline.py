@@ -41,6 +41,8 @@ class Timeline(Frozen):
 
     snapshot_rows: int = 0
     """If the rows come in snapshots, more than a day apart: the rows in a recent one."""
+    at_cutoffs: bool = False
+    """Whether each time is one cutoff of a question, and so one batch."""
 
     @property
     def is_scored_with(self) -> bool:

@@ -7,7 +7,9 @@ from pilz.darkwing.relation import Field, Relation
 from pilz.errors import DataError, JobError, did_you_mean
 from pilz.model.columns import Column, Kind
 from pilz.model.training.choice import LEFT_OUT, Choice
+from pilz.model.training.question import age_name
 from pilz.settings.job import Job
+from pilz.settings.question import AT_STAKE, Asking
 
 MOST_FEATURES = 1500
 _WEIGHS = "source.weight reads it"
@@ -53,17 +55,18 @@ def candidates(
     own = (n for n in features.keep if relation.find(n) or not any(t in n.lower() for t in titles))
     kept = named(tuple(own), "features.keep")
     for what, names in never.items():
-        for key, wanted in (("include", included), ("keep", kept)):
-            if clash := wanted & names:
+        for key, listed in (("include", included), ("keep", kept)):
+            if clash := listed & names:
                 raise JobError(f"features.{key} names {min(clash)!r}, which is {what}. Remove it.")
     vouched = included | kept
     skipped = named(features.exclude, "features.exclude").union(*never.values())
     if time and not (time.kind.is_time and relation.find(time.name)):
         skipped.add(time.name)  # a number that counts the periods has no calendar
+    wanted = vouched if included else {field.name for field in relation.fields} - skipped
+    if relation.asked and job.asking:
+        wanted = _of_question(relation, job.asking, wanted, vouched)
     categorical = named(features.categorical, "features.categorical")
-    fields = [
-        f for f in relation.fields if (f.name in vouched if included else f.name not in skipped)
-    ]
+    fields = [field for field in relation.fields if field.name in wanted]
     choices = [
         Choice(subject=f.name, value=LEFT_OUT, evidence=f"its type, {f.type}, cannot be a feature")
         for f in fields
@@ -84,6 +87,20 @@ def candidates(
         tuple(choices),
         frozenset(vouched),
     )
+
+
+def _of_question(
+    relation: Relation, asking: Asking, wanted: set[str], vouched: set[str]
+) -> set[str]:
+    """The source holds today's values, so at past cutoffs only those count that the job keeps."""
+    assert relation.asked and asking.question.events
+    outcome = {relation.asked.time.name} if asking.question.events.happens_once else set()
+    if clash := outcome & vouched:
+        raise JobError(f"`features` names {min(clash)!r}, which is the event itself. Remove it.")
+    if asking.own_cutoff:
+        return wanted - outcome - {AT_STAKE}
+    dates = relation.asked.dates
+    return (vouched - {column.name for column in dates}) | {*map(age_name, dates)}
 
 
 def _check(usable: list[Field], categorical: set[str]) -> None:

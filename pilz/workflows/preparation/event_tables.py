@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from pilz.codegen.dialects import Dialect
 from pilz.darkwing.related.label_columns import is_of_source, other_events
-from pilz.darkwing.related.tables import OpenTable, section_of
+from pilz.darkwing.related.tables import OpenTable
 from pilz.inspection.event_leaks import EventLeaks, Probes, event_leaks, idle_readings
 from pilz.inspection.leaks import rules_out
 from pilz.inspection.related_features import feature_name
@@ -14,6 +14,7 @@ from pilz.model.related import Measure, RelatedTable
 from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.settings.duration import SECONDS
 from pilz.settings.job import Job
+from pilz.settings.question import Events
 
 _GIVES_AWAY = "gives the label away, as if it were written after the outcome"
 
@@ -48,7 +49,7 @@ class EventTable:
         self, column: str | None, evidence: str, *, is_stated_by_exclude: bool = True
     ) -> "EventTable":
         """Leave out all features of a column or, with None, all that there are."""
-        section = section_of(self.opened.related)
+        section = self.opened.related.section
         choice = Choice(
             subject=self.subject(column),
             value=LEFT_OUT,
@@ -103,6 +104,9 @@ def leaks_of(events: EventTable, rows: Rows, job: Job) -> EventLeaks:
     wanted = [name.lower() for name in job.features.keep]
     if any(_kind(table, measure).lower() in wanted for measure in leaks.levels):
         return EventLeaks([], set(), set())
+    if isinstance(events.opened.related, Events):
+        # Its labels start after the cutoff, so no event's mere presence can be the outcome.
+        return replace(leaks, columns=leaks.columns - {None}, at_cutoff=set())
     return replace(leaks, at_cutoff=at_cutoff)
 
 
@@ -110,7 +114,7 @@ def without_leaking_events(
     events: EventTable, leaks: EventLeaks, job: Job, dialect: Dialect, taken: set[str]
 ) -> EventTable:
     """Take out the events that are to blame, so that the rest of the table can stay."""
-    table, section = events.table, section_of(events.opened.related)
+    table, section = events.table, events.opened.related.section
     for measure in leaks.levels:
         choice = Choice(
             subject=_kind(table, measure),

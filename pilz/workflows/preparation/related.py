@@ -7,7 +7,7 @@ from pilz.codegen.related.joined import JoinedTable
 from pilz.darkwing.related.anchors import sampled_anchors
 from pilz.darkwing.related.label_columns import label_columns
 from pilz.darkwing.related.survey import survey, survey_joined
-from pilz.darkwing.related.tables import TIME, OpenTable, joined_relation, open_table, section_of
+from pilz.darkwing.related.tables import OpenTable, joined_relation, open_table
 from pilz.darkwing.relation import Field, readable
 from pilz.darkwing.sampling.budget import plan_budget
 from pilz.darkwing.sampling.pool import Pool, sample_of
@@ -16,12 +16,20 @@ from pilz.darkwing.targets.weights import columns_in
 from pilz.errors import DataError, JobError
 from pilz.inspection.event_leaks import EventLeaks, Probes, probes_of
 from pilz.inspection.evidence import LOOKED_AT, is_id_name
-from pilz.inspection.related_features import event_features, joined_features
+from pilz.inspection.related_features import (
+    EventFacts,
+    event_features,
+    joined_features,
+    suitable_windows,
+)
 from pilz.inspection.screening import Reason
 from pilz.learn.folds import Fold
 from pilz.model.columns import Column, Kind
 from pilz.model.related import RelatedTable, RelatedTables
+from pilz.settings.duration import Span
 from pilz.settings.job import Job
+from pilz.settings.question import Events
+from pilz.settings.related import TIME, Related
 from pilz.workflows.preparation.candidates import MOST_FEATURES, feature_column
 from pilz.workflows.preparation.event_tables import (
     EventTable,
@@ -157,7 +165,11 @@ def _with_cutoff(sample: TrainingSample, job: Job) -> TrainingSample:
             refuse_uneven_times(cutoff, rows, source.classes)
     if cutoff and cutoff.kind.is_time and not cutoff.spelling:
         source = replace(source, related=RelatedTables(cutoff=cutoff.plain, is_cutoff_sql=is_sql))
-        if split.timeline and split.timeline.time.name == cutoff.name:
+        if (
+            split.timeline
+            and split.timeline.time.name == cutoff.name
+            and not split.timeline.at_cutoffs
+        ):
             timeline = split.timeline.model_copy(update={"is_cutoff": True})
             split = split.model_copy(update={"timeline": timeline})
     elif stated or any(related.time for related in job.features.related):
@@ -192,7 +204,7 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
     parts = columns_in(related.time, source.engine, opened.relation) if is_sql else ()
     if not time.column().kind.is_time:
         raise JobError(
-            f"{section_of(related)}.time names {related.time!r}, which holds {time.type}. It must "
+            f"{related.section}.time names {related.time!r}, which holds {time.type}. It must "
             "hold dates or timestamps. It may also be SQL, such as to_timestamp(seen)."
         )
     # An event's other dates, such as when it was shipped, may have been filled in later.
@@ -211,7 +223,7 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
     table = RelatedTable(
         name=related.title,
         time=time.column(),
-        features=event_features(related.title, facts, related.window_days, taken),
+        features=event_features(related.title, facts, _windows(related, facts, job), taken),
         matched=round(facts.matched, 4),
         before_cutoff=related.at_cutoff is False,
     )
@@ -220,10 +232,23 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
     )
     for column in personal:
         events = events.without_column(column, Reason.PERSONAL.value)
-    labels = label_columns(opened, job, source.relation, source.engine.dialect)
+    labels = set[str | None]()
+    if not job.asking:  # whose labels are in no table
+        labels = label_columns(opened, job, source.relation, source.engine.dialect)
     for label in sorted(labels & {feature.column for feature in table.features}, key=str):
         events = with_final_labels(events, label, job, taken)
     return replace(events, probes=probes_of(facts, events.table.features, taken))
+
+
+def _windows(related: Related, facts: EventFacts, job: Job) -> list[float]:
+    """The events of a question are also counted over its own lengths of time."""
+    if related.windows or not isinstance(related, Events):
+        return related.window_days or suitable_windows(facts)
+    own = {Span.of(length).days for length in (job.target.within, job.target.active) if length}
+    others = (
+        days for days in suitable_windows(facts) if all(not 0.7 < days / o < 1.4 for o in own)
+    )
+    return sorted({*own, *others})
 
 
 def _usable(table: OpenTable) -> list[Field]:

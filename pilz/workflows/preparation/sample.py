@@ -95,6 +95,8 @@ def draw_sample(
 
 def _check_key(source: TrainingSource, pool: Pool) -> None:
     counts = source.label_counts
+    if source.question and source.question.cutoffs:
+        return  # the source's own key was checked before its rows were repeated
     if source.key and not (pool.is_whole and not counts.unlabelled):
         rows = counts.unlabelled + sum(label.rows for label in source.classes.labels)
         check_key(source.engine, source.relation, source.key, rows, counts.key_checksum)

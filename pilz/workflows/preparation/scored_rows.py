@@ -42,7 +42,7 @@ class RowsToScore:
 
 def scoring_rows(run: Run) -> list[RowsToScore]:
     """Look at `score.source`, if the job has one and it exists yet."""
-    if run.job.score.source is not None:
+    if run.job.score.source is not None and not run.job.asking:
         with suppress(PilzError), run.connect(source := run.job.scoring_source) as engine:
             return [_looked_at(engine, engine.relation(source, "score.source"), "score.source")]
     return []
@@ -50,7 +50,7 @@ def scoring_rows(run: Run) -> list[RowsToScore]:
 
 def unlabelled_rows(source: TrainingSource) -> list[RowsToScore]:
     """Look at the source's own rows that have no label yet."""
-    if source.label_counts.unlabelled < ENOUGH:
+    if source.label_counts.unlabelled < ENOUGH or source.question:
         return []
     waiting = without_label(source.engine, source.relation, source.classes)
     return [_looked_at(source.engine, waiting, "the source without a label")]

@@ -10,15 +10,18 @@ from pilz.darkwing.splits.plan import plan_split
 from pilz.darkwing.splits.table import Extras, LabelledTable
 from pilz.darkwing.targets.classes import Classes
 from pilz.darkwing.targets.column import LabelCounts, classes_to_learn, count_labels
+from pilz.darkwing.targets.question import source_rows
 from pilz.darkwing.targets.weights import columns_in, stated_weight
 from pilz.errors import JobError
 from pilz.inspection.entities import likely_entity
 from pilz.model.columns import Column, Kind
 from pilz.model.related import RelatedTables
 from pilz.model.training.choice import LEFT_OUT, Choice
+from pilz.model.training.question import TrainedQuestion
 from pilz.model.training.split import SplitSpec
 from pilz.settings.job import Job, Target
 from pilz.workflows.preparation.candidates import Candidates, candidates
+from pilz.workflows.questions.labelling import refuse_idle_question, trained_question
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class TrainingSource:
     """More values to fetch; see `LabelledTable`."""
     related: RelatedTables = field(default_factory=RelatedTables)
     """The candidate features of related tables, which are not in `relation`."""
+    question: TrainedQuestion | None = None
 
     @property
     def dated_key(self) -> tuple[Column, ...]:
@@ -75,13 +79,15 @@ class TrainingSource:
 
 def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) -> TrainingSource:
     """Count the labels in one scan. With `rarer_is_positive`, any two values need no `positive`."""
-    relation = engine.relation(job.source, "source")
+    relation = source_rows(engine, job.source, "source")
     if job.features.related:  # a join loses the rows' ids, and needs memory
         relation = replace(relation, row_id=())
     engine.expect_streaming(relation)
     key = [readable(relation.field(name, "source.key")) for name in job.source.key]
     weight = stated_weight(engine, relation, job.source, "source")
     counts = count_labels(engine, relation, job.target.column, key, weight)
+    if job.asking:
+        refuse_idle_question(job.source, counts)
     target, choices = _with_positive(counts, job.target, rarer_is_positive)
     classes, timed, time = classes_to_learn(counts, target), relation, None
     if job.stated_time:
@@ -108,6 +114,7 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
         is_time_sql=timed is not relation,
         joins=tuple(dict.fromkeys(filter(None, joins))),
         choices=(*choices, *offered.choices),
+        question=trained_question(job.source, relation, [c.name for c in offered.columns]),
     )
     return source.with_time(time) if time else source
 

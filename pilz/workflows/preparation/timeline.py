@@ -96,6 +96,8 @@ def final_labels(
     assert time
     refuse_uneven_times(time, rows, source.classes)
     if (stated := delay_in_units(job, time)) is not None:
+        if source.question:  # which made no label that is not final
+            return source, FinalLabels(stated, math.inf)
         return source, FinalLabels(stated, _labels_taken_at(source, rows, job, stated) - stated)
     order = in_order_of_time(time, rows)
     times, delay, evidence = rows.values[time.name].to_numpy()[order], 0.0, ""
@@ -212,7 +214,8 @@ def with_timeline(
     tested = job.holdout.fraction or (
         _TESTED_BY_FOLDS[split.folds] if split.folds else split.holdout
     )
-    wishes = ForwardWishes(tested, 3 if split.folds else 1, labels.delay, labels.until)
+    at_cutoffs = bool(source.question and source.question.cutoffs)
+    wishes = ForwardWishes(tested, 3 if split.folds else 1, labels.delay, labels.until, at_cutoffs)
     facts = {"is_sql": source.is_time_sql, "is_delay_guessed": labels.is_guessed}
     timeline = plan_timeline(source.time, rows, split, wishes).model_copy(update=facts)
     return (for_forward_folds(split) if timeline.starts else split).model_copy(

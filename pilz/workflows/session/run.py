@@ -18,6 +18,7 @@ from pilz.model.model import StoredModel
 from pilz.settings.base import FRAME_URL
 from pilz.settings.job import Job
 from pilz.settings.source import Source
+from pilz.workflows.questions.plain_job import as_plain_job, refuse_another_question
 from pilz.workflows.session.guard import LOG_HEADER, guard_written
 from pilz.workflows.session.options import (
     JobOrData,
@@ -58,7 +59,9 @@ class Run:
 
     def model(self) -> StoredModel:
         """The model that was passed, or else the one that the job pins or holds."""
-        return self.given_model or self.history.load(self.job.model_id)
+        model = self.given_model or self.history.load(self.job.model_id)
+        refuse_another_question(self.job, model)
+        return model
 
     def is_training_source(self, source: Source) -> bool:
         """Whether these are the very rows that the job trains on. A frame could be any rows."""
@@ -83,6 +86,7 @@ def started(
     if as_of is not None:
         given, _ = job_and_data(job, options, {f"{loaded.scoring_section}.as_of": as_of})
         loaded = loaded.for_batch((given.score.source or given.source).as_of)
+    loaded = as_plain_job(loaded)
     run, log = (
         Run(loaded, data, given_model(options), options.get("progress") or len),
         options.get("log_sql"),

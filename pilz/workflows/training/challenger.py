@@ -59,7 +59,7 @@ def side_by_side(
 
     Unless `as_tuned`, the new one has just been trained on it, and both count as before any tuning.
     """
-    if not current.target.is_like(new.target):
+    if not current.predicts_like(new):
         raise IncomparableError("They predict different things.")
     relation, is_training = table.relation, source == job.source
     titles = {related.title for related in job.features.related}

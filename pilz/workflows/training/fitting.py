@@ -188,6 +188,7 @@ def _measured(
         training=training,
         folds=folds,
         related=related,
+        question=source.question,
         scale=job.train.scale,
     )
 
@@ -217,6 +218,10 @@ def _record(job: Job, split: SplitSpec, rows: Rows, labelled: int) -> Record:
         "train": True,
         "holdout": True,
     }
+    if job.asking:  # as the job states them, and not as they follow from its question
+        stated = {"source": job.stated_source, "target": job.asking.question}
+        features = job.features.model_copy(update={"cutoff": job.asking.own_cutoff})
+        job = job.model_copy(update=stated | {"features": features})
     changed = job.model_dump(mode="json", include=wanted, exclude_defaults=True)
     weight = rows.sampling_weight * split.is_final(rows.values, len(rows))
     shares = np.bincount(rows.role, weight, len(Role)) / weight.sum()

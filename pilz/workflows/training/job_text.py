@@ -11,7 +11,6 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from pilz.darkwing.related.tables import section_of
 from pilz.errors import redacted
 from pilz.evaluation.summary import leak_cautions
 from pilz.model.training.choice import Choice
@@ -124,7 +123,7 @@ def _state(choice: Choice, data: dict[str, Any], found: Findings) -> None:
     place, _, key = choice.key.rpartition(".")
     entries = dict(
         zip(
-            map(section_of, found.related),
+            (each.section for each in found.related),
             data.get("features", {}).get("related", ()),
             strict=False,
         )

@@ -138,6 +138,7 @@ def _moved(
         training=model.training.model_copy(update=changes),
         folds=tuple(fold.rescaled(of_folds or step) for fold in model.folds),
         related=model.related,
+        question=model.question,
         scale=model.scale,
         tuning=tuning,
     )

@@ -1,0 +1,1 @@
+"""Turn a job's question into labelled rows."""
