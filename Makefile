@@ -12,13 +12,16 @@ PACKAGES_judges := zetasql maxdop pyarrow
 
 demo: .venv/.with-core
 	mkdir -p demo
+	$(BIN)/python -c "import duckdb; duckdb.connect('demo/shop.duckdb').execute(open('sql/shop.sql').read()).close()"
+	$(BIN)/pilz train config/shop.yaml
+	$(BIN)/pilz score config/shop.yaml --as-of 2026-06-29
+	$(BIN)/pilz export config/shop.yaml --dialect duckdb --out demo/shop.sql
+	$(BIN)/pilz report config/shop.yaml --out demo/report.html
+	@# The manual's examples of a label column read this second warehouse.
 	$(BIN)/python -c "import duckdb; duckdb.connect('demo/warehouse.duckdb').execute(open('sql/warehouse.sql').read()).close()"
-	$(BIN)/pilz train config/events.yaml
-	$(BIN)/pilz features config/events.yaml
-	$(BIN)/pilz score config/events.yaml
-	$(BIN)/pilz export config/events.yaml --dialect duckdb --out demo/churn.sql
-	$(BIN)/pilz report config/events.yaml --out demo/report.html
-	$(BIN)/pilz train config/churn.yaml > demo/hand-written.txt
+	$(BIN)/pilz train config/churn.yaml > demo/churn.txt
+	$(BIN)/pilz train config/events.yaml > demo/events.txt
+
 test: .venv/.with-test
 	$(BIN)/pytest -n 2 -m "not servers"
 

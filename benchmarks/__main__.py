@@ -7,13 +7,26 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import ablations, dated, events, matrix, parts, public, scale, scorecards, servers
+from benchmarks import (
+    ablations,
+    dated,
+    events,
+    matrix,
+    parts,
+    public,
+    questions,
+    scale,
+    scorecards,
+    servers,
+)
 from benchmarks.bench import Bench
 
 PARTS = {
     "dated": dated.forward,
     "events": events.accuracy,
     "events-scale": events.scale,
+    "questions": questions.accuracy,
+    "kurversc": questions.kurversc,
     "featuretools": events.featuretools,
     "tables": public.accuracy,
     "many-classes": public.many_classes,

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,6 +75,15 @@ class Bench:
             "pilz", "train", job, "--json", *(w for each in settings for w in ("--set", each))
         )
         return run, pilz.load(run.printed["model"])
+
+    def environment(self, *packages: str) -> Path:
+        """Install a peer whose needs clash with Pilz's, and return its Python."""
+        python = self.work / f"peer{zlib.crc32(' '.join(packages).encode())}/bin/python"
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", *packages], check=True, capture_output=True
+        )
+        return python
 
     def warm_up(self) -> None:
         """Compile the kernels, which happens once for each installation."""

@@ -1,7 +1,5 @@
 """Learning from related tables: accuracy on real warehouses, and speed on a large synthetic one."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -64,6 +62,13 @@ def scale(bench: Bench) -> Iterator[str]:
         job = bench.job("events", source, features=_EVENTS, score={"output": {"table": "scores"}})
         run, model = bench.train(job)
         yield row("`pilz train`", f"{rows:,}", f"{run.seconds:.1f}", f"{run.gigabytes:.2f}")
+    asked = bench.train(_weekly_question(bench, database))[0]
+    yield row(
+        "`pilz train` on a weekly question",
+        f"{_ROWS:,} customers",
+        f"{asked.seconds:.1f}",
+        f"{asked.gigabytes:.2f}",
+    )
     run = timed("pilz", "score", job, "--json")
     yield row("`pilz score`", f"{_ROWS:,}", f"{run.seconds:.1f}", f"{run.gigabytes:.2f}")
     features = by_hand(model.stored.related_inputs.tables[0].features)
@@ -76,6 +81,13 @@ def scale(bench: Bench) -> Iterator[str]:
             f"{time.perf_counter() - start:.1f}",
             "",
         )
+
+
+def _weekly_question(bench: Bench, database: Path) -> Path:
+    source = {"url": database, "query": "SELECT customer_id FROM labelled", "key": "customer_id"}
+    orders = _EVENTS["related"][0] | {"where": "kind = 'order'"}
+    target = {"predict": "none", "events": orders, "within": 60, "active": 90, "every": 7}
+    return bench.job("question", source, target=target, features=_EVENTS)
 
 
 def by_hand(features: Sequence[RelatedFeature]) -> str:
@@ -106,9 +118,7 @@ def by_hand(features: Sequence[RelatedFeature]) -> str:
 
 
 def featuretools(bench: Bench) -> Iterator[str]:
-    python, database = bench.work / "peer/bin/python", _warehouse(bench, _PEER_ROWS)
-    subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *_PEER_NEEDS], check=True)
+    python, database = bench.environment(*_PEER_NEEDS), _warehouse(bench, _PEER_ROWS)
     run = timed("benchmarks.featuretools_peer", database, python=python)
     yield from table(["", "Labelled rows", "Seconds", "Peak GB"])
     yield row(

@@ -91,7 +91,7 @@ def test_the_python_page_runs(demo):
 @pytest.mark.parametrize("block", blocks("yaml"), ids=lambda block: block.partition(":")[0])
 def test_every_job_shown_is_valid(block):
     rest = {"source": {"url": "w.duckdb", "table": "t"}, "target": {"column": "y"}}
-    assert build_job(rest | YAML(typ="safe").load(block), (), "docs", ROOT).target.column
+    assert build_job(rest | YAML(typ="safe").load(block), (), "docs", ROOT).source.url
 
 
 def test_the_reference_has_every_key_and_the_true_defaults():
@@ -105,6 +105,8 @@ def test_the_reference_has_every_key_and_the_true_defaults():
     for section, *below in known_keys():
         if len(below) > 1 and below[0] == "source":  # in the shape of the job's own source
             section, *below = below
+        if below[:1] == ["events"] and below[1:]:  # in the shape of a related table
+            section, below = "features", ["related", *below[1:]]
         if below[:2] == ["related", "csv"]:
             section = "source"
         if below:

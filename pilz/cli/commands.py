@@ -89,7 +89,17 @@ def init(
     url: Annotated[
         str, Argument(metavar="URL", help="A DuckDB file, data files, or a server's URL.")
     ],
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    events: Annotated[
+        str | None,
+        Option(metavar="TABLE|FILE|COLUMN", help="Instead of --target: the events to ask about."),
+    ] = None,
+    predict: Annotated[
+        str | None, Option(metavar="WHAT", help='any, none, or a comparison such as "count >= 3".')
+    ] = None,
+    within: Annotated[
+        str | None, Option(metavar="LENGTH", help='How far to look ahead, such as "60 days".')
+    ] = None,
     table: Annotated[str | None, Option(metavar="NAME", help="The table, in a database.")] = None,
     key: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="What identifies a row.")

@@ -257,7 +257,8 @@ class Booster:
     def correct_codes(self) -> None:
         """Move each code whose two gradient sums differ beyond chance, among all training rows.
 
-        A node's sample is too small to see the error of one with few target rows.
+        A node's sample is too small to see the error of one with few target rows. No validation
+        row checks this step, so the rows of one entity must not count as independent evidence.
         """
         used = {feature: self.groupings[feature] for feature in sorted(self.feature_uses())}
         plain = {f: g for f, g in used.items() if g.sources == (g.name,) and not g.direction}
@@ -266,7 +267,10 @@ class Booster:
             codes = self.residuals.data.by_feature[feature]
             target, other, variance = self.residuals.sums_by(codes, CODES)
             points = np.zeros(CODES, dtype=np.int64)
-            for code in np.flatnonzero(np.square(target - other) > least_z_squared * variance):
+            excess = np.square(target - other)
+            for code in np.flatnonzero(excess > least_z_squared * variance):
+                if excess[code] <= least_z_squared * self.residuals.clustered(codes == code):
+                    continue
                 step = self._leaf_value(0.0, target[code], other[code])
                 points[code] = round(step * POINTS_PER_LOG_ODDS)
             if points.any():

@@ -69,3 +69,10 @@ class Residuals:
         target, other = (np.bincount(each, gradient, size) for each, gradient in sides)
         variance = sum(np.bincount(each, np.square(gradient), size) for each, gradient in sides)
         return np.stack([target, other, variance]).astype(np.float64)
+
+    def clustered(self, among: Mask) -> float:
+        """Return the variance of these training rows' gradient sum, if each entity is one draw."""
+        rows = np.flatnonzero(among & self._is_training)
+        signed = np.where(self.loss.is_target[rows], 1, -1) * self.gradient[rows]
+        entity = np.unique(self.rows.split_hash[rows], return_inverse=True)[1]
+        return float(np.square(np.bincount(entity, signed)).sum())

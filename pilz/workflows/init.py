@@ -18,18 +18,22 @@ from pilz.inspection.evidence import LOOKED_AT
 from pilz.inspection.screening import ID_REASONS, screen
 from pilz.model.training.choice import LEFT_OUT, Choice, columns_last
 from pilz.settings.base import is_path
+from pilz.settings.duration import Span
 from pilz.settings.job import Job
 from pilz.settings.load import Overrides, parse_overrides
+from pilz.settings.question import LABEL, Tally
 from pilz.settings.source import storage_of
 from pilz.workflows.preparation.prepare import Prepared, prepared
 from pilz.workflows.preparation.scored_rows import RowsToScore, scoring_rows
 from pilz.workflows.preparation.source import open_source, planned_split
+from pilz.workflows.questions.draft import Drafted, drafted
 from pilz.workflows.session.guard import guard_written
 from pilz.workflows.session.options import Options, is_data_file
 from pilz.workflows.session.run import Run, started
 from pilz.workflows.training.job_text import Findings, job_text, without_secret
 
 _MOST_TRIED = 3
+_OF_QUESTION = ("target.", "features.cutoff")
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,11 @@ class Initialised:
 
 def init(
     url: str | Path,
-    target: str,
+    target: str | None = None,
     *,
+    events: str | Path | None = None,
+    predict: str | None = None,
+    within: str | None = None,
     table: str | None = None,
     key: str | list[str] | None = None,
     related: str | Path | Sequence[str | Path] = (),
@@ -57,9 +64,16 @@ def init(
     overrides: Overrides = (),
     log_sql: str | Path | None = None,
     progress: Callable[[str], object] | None = None,
-) -> Initialised:
-    """Profile a source, and write a commented job file that trains and scores as it stands."""
-    url, changes = str(url), parse_overrides(overrides)
+) -> Initialised | Drafted:
+    """Profile a source, and write a commented job file that trains and scores as it stands.
+
+    Give either the `target` column, or a question: `events`, `predict` and `within`.
+    """
+    url, stated = str(url), parse_overrides(overrides)
+    asked = _asked(target, events, predict, within)
+    # A question is complete only once its events are found.
+    changes = {k: v for k, v in stated.items() if not (asked and k.startswith(_OF_QUESTION))}
+    target = target or LABEL
     try:
         storage = storage_of(url)
     except ValueError as error:
@@ -91,6 +105,8 @@ def init(
     }
     with started(draft, options) as run:
         guard_written(run.job, {"--out": path, "--log-sql": log_sql})
+        if asked:
+            return drafted(run, str(events), asked, stated, path)
         to_score = scoring_rows(run)
         with run.connect(run.job.source) as engine:
             findings = _findings(run, engine, to_score, has_related=bool(tables))
@@ -98,6 +114,22 @@ def init(
     for choice in findings.choices:
         warnings.warn(choice.line, PilzWarning, stacklevel=2)
     return Initialised(path, findings)
+
+
+def _asked(target: str | None, *question: str | Path | None) -> dict[str, Any]:
+    """Return the keys of the question, if the options ask one."""
+    if bool(target) == any(question) or any(question) != all(question):
+        raise JobError(
+            "Give either --target, the column to predict, or a question, as in --events orders "
+            '--predict none --within "60 days".'
+        )
+    asked = {} if target else {"predict": question[1], "within": question[2]}
+    for key, read in (("predict", Tally.of), ("within", Span.of)) if asked else ():
+        try:
+            read(str(asked[key]))
+        except ValueError as error:
+            raise JobError(f"--{key}: {error}.") from None
+    return asked
 
 
 def _only_table(job: dict[str, Any], changes: dict[str, Any]) -> str:

@@ -79,3 +79,16 @@ def test_rows_are_thinned_by_their_strata_whatever_is_predicted():
     few = rows.thinned(1000)
     assert (few.label == 49).sum() == (label == 49).sum() and len(few) == 1000
     assert np.average(few.label, weights=few.weight) == pytest.approx(label.mean(), rel=0.05)
+
+
+def test_an_entitys_repeated_outcome_is_no_evidence_for_correcting_a_bin():
+    rng = np.random.default_rng(0)
+    entities = pl.DataFrame({"who": range(1500), "y": rng.random(1500) < 0.3})
+    entities = entities.with_columns(**{f"x{at}": rng.normal(size=1500) for at in range(6)})
+    entities = entities.with_columns(x0=pl.col("x0") + pl.col("y"))
+    snapshots = entities.join(pl.DataFrame({"week": range(8)}), how="cross")
+    once, weekly = (
+        pilz.train(rows, target="y", source={"key": key}, holdout={"time": False, "entity": "who"})
+        for rows, key in ((entities, "who"), (snapshots, ["who", "week"]))
+    )
+    assert weekly.summary.log_loss < 1.03 * once.summary.log_loss

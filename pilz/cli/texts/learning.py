@@ -12,20 +12,49 @@ from pilz.evaluation.classes.metrics import Metrics
 from pilz.evaluation.sentences import asked_at, figure, percent
 from pilz.evaluation.summary import leak_cautions
 from pilz.model.model import StoredModel
+from pilz.settings.related import Related
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
     from pilz.evaluation.summary import TimeSummary
     from pilz.model.training.timeline import SliceFigures
     from pilz.workflows.init import Initialised
     from pilz.workflows.model import Model
+    from pilz.workflows.questions.draft import Drafted
     from pilz.workflows.questions.labels import Labels
 
 SLICE_HEAD = ("Rows", "Base rate", "Mean probability", "Average precision", "ROC AUC")
 _TOP_FEATURES = 6
 
 
-def initialised(result: Initialised) -> Iterator[str]:
+def initialised(result: Initialised | Drafted) -> Iterator[str]:
     """What `init` found, and what to run next."""
+    from pilz.workflows.init import Initialised
+
+    yield from _profiled(result) if isinstance(result, Initialised) else _drafted(result)
+    yield f"Next: pilz train {shlex.quote(str(result.path))}"
+
+
+def _drafted(result: Drafted) -> Iterator[str]:
+    yield result.question
+    yield (
+        f"Wrote {result.path}. The answer is yes in {percent(result.rate)} of {result.rows:,} "
+        f"rows, at {result.cutoffs:,} cutoffs."
+    )
+    yield f"Key: {', '.join(result.key)}."
+    yield from (choice.line for choice in result.choices)
+    yield from map(_joined, (each for each in (result.events, *result.related) if each.pairs))
+    for each in result.joinable:
+        yield f"{each.title} joins too, but has no time, so the job only lists it."
+    if result.columns:
+        yield f"Name any of {listing(result.columns, 8)} that never change in features.keep."
+
+
+def _joined(related: Related) -> str:
+    when = f"has events at {related.time}" if related.time else "has one row for each"
+    return f"{related.title} joins on {', '.join(related.pairs)}, and {when}."
+
+
+def _profiled(result: Initialised) -> Iterator[str]:
     found, rows = result.findings, sum(result.findings.classes.values())
     classes = list(found.classes.items())
     shares = ", ".join(f"{name} in {percent(n / rows)}" for name, n in classes[len(classes) == 2 :])
@@ -38,14 +67,11 @@ def initialised(result: Initialised) -> Iterator[str]:
     yield from _unlabelled(found.unlabelled)
     yield from (choice.line for choice in found.choices)
     yield from leak_cautions(found.likely_leaks, found.left_out)
-    for related in found.related:
-        when = f"has events at {related.time}" if related.time else "has one row for each"
-        yield f"{related.title} joins on {', '.join(related.pairs)}, and {when}."
+    yield from map(_joined, found.related)
     if found.cutoff:
         yield f"Check the cutoff: each row sees its events up to and including {found.cutoff}."
     if found.needs_password:
         yield "The password is not in the file. Set PGPASSWORD, TRINO_PASSWORD or the like."
-    yield f"Next: pilz train {shlex.quote(str(result.path))}"
 
 
 def trained(model: Model) -> Iterator[str]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.nodes import Sql, cast, name, of_table, select_from
-from pilz.codegen.related.events import on_clock, seconds_of
+from pilz.codegen.nodes import Sql, cast, name, named, of_table, select_from
+from pilz.codegen.related.events import day_of, on_clock, seconds_of
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.related.tables import can_join, related_rows, repeats_of
+from pilz.darkwing.related.tables import OpenTable, can_join, related_rows, repeats_of
 from pilz.darkwing.relation import Field, Relation
 from pilz.errors import JobError
 from pilz.inspection.evidence import is_id_name
@@ -166,3 +166,38 @@ def _matched(engine: Engine, rows: Relation, relation: Relation, theirs: Field, 
     known = select_from(relation.select.subquery("pilz_rows"), [of_table("pilz_rows", ours.name)])
     select = nodes.select_totals(rows.select.subquery("pilz_table"), [nodes.count_distinct(value)])
     return int(engine.scan(select.where(value.isin(query=known))).item())
+
+
+def start_date(engine: Engine, source: Relation, events: OpenTable | Column) -> str | None:
+    """Find the latest date that next to every row has, and that none of its events lies before."""
+    dialect, rows = engine.dialect, source.select.subquery("pilz_rows")
+
+    def day(table: str, column: Column) -> Sql:
+        return day_of(on_clock(of_table(table, column.name), column.kind, dialect), dialect)
+
+    dates = [f.column() for f in source.fields if f.column().kind.is_time and not f.doubt]
+    dates = [date for date in dates if date != events]
+    select = select_from(rows)
+    if isinstance(events, OpenTable):
+        first = day("pilz_events", events.field(str(events.related.time), "time").column())
+        pairs = events.pairs.items()
+        same = (nodes.equal(of_table("pilz_events", a), of_table("pilz_rows", b)) for a, b in pairs)
+        select.join(
+            events.relation.select.subquery("pilz_events"), on=nodes.all_of(same), copy=False
+        )
+    else:
+        first = day("pilz_rows", events)
+    totals: list[Sql] = [exp.Count(this=first.copy())]
+    for start in (day("pilz_rows", date) for date in dates):
+        totals += [
+            nodes.count_where(nodes.at_least(first.copy(), start)),
+            exp.Avg(this=start.copy()),
+        ]
+    select.set("expressions", [named(total, f"total{at}") for at, total in enumerate(totals)])
+    count, *found = engine.scan(select).row(0)
+    fitting = {
+        date.name: mean
+        for date, before, mean in zip(dates, found[::2], found[1::2], strict=True)
+        if before and before >= _FILLED * count
+    }
+    return max(fitting, key=fitting.__getitem__, default=None)

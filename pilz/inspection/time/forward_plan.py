@@ -106,7 +106,7 @@ def _with_new_entities(
     forward: Timeline, split: SplitSpec, times: Floats, split_hash: Ints
 ) -> Timeline:
     """Where hardly an entity arrives by itself, each fold withholds some."""
-    if not split.has_entities:
+    if not split.has_entities or forward.at_cutoffs:  # a question is asked of known entities
         return forward
     share = forward.is_new_entity(times, split_hash)[forward.fold_of(times) > 0].mean()
     return forward.model_copy(update={"withheld": _WITHHELD * bool(share < 1 / _WITHHELD)})

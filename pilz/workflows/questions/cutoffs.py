@@ -13,6 +13,8 @@ from pilz.settings.question import WEEKDAYS, Question
 
 EPOCH_DAY = date(1970, 1, 1)
 _MOST_TRAINED = 100
+_SPACING = 0.45
+"""The least share of a window between two cutoffs that train. Closer ones add only time."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,9 @@ def _step(question: Question) -> Span:
 
 def spaced(cutoffs: Sequence[date], question: Question, sparser: int = 1) -> tuple[date, ...]:
     """Thin the cutoffs from the latest back, since near ones would only repeat each outcome."""
-    import os
 
     step = _step(question).days
-    stride = math.ceil(
-        Span.of(question.within).days * float(os.environ.get("SP", 0.5)) / step - 0.05
-    )
+    stride = math.ceil(_SPACING * Span.of(question.within).days / step)
     stride = max(stride, math.ceil(len(cutoffs) / _MOST_TRAINED), 1) * sparser
     if step % 7 and not stride * step % 7:  # or they would all fall on one weekday
         stride += 1

@@ -25,8 +25,9 @@ def sentence_of(asking: Asking, source: Source) -> str:
     is_named = source.table or (file and source.storage != "frame")
     who = (source.table or file).rpartition(".")[2].strip('"`') if is_named else "rows"
     if question.active:
-        past = "before their cutoff" if asking.own_cutoff else "up to now"
-        who += f" with {events} in the {Span.of(question.active)} {past}"
+        length = Span.of(question.active)
+        past = f"{length} before their cutoff" if asking.own_cutoff else f"last {length}"
+        who += f" with {events} in the {past}"
     when = f"in the next {Span.of(question.within)}"
     if asking.own_cutoff:
         when = f"in the {Span.of(question.within)} after {asking.own_cutoff}"

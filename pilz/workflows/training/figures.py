@@ -66,7 +66,7 @@ def training_figures(split: SplitSpec, rows: Rows, fitted: Fitted) -> TrainingFi
         return tuple(slice_figures(n, histograms(m)[rarest]) for n, m in masks.items() if m.any())
 
     counted, entities = np.ones(len(tested), dtype=np.bool_), tuple[SliceFigures, ...]()
-    if split.has_entities and not split.group:
+    if split.has_entities and not (split.group or forward.at_cutoffs):
         times = forward.of(rows.values)
         is_new = forward.is_new_entity(times, rows.split_hash)[forward.fold_of(times) > 0]
         entities = figures({"known": ~is_new, "new": is_new})

@@ -21,6 +21,13 @@ from pilz.settings.related import Related
 from pilz.settings.source import WITHOUT_TYPES
 
 _LISTED = 40
+PASSWORD_NOTE = "The password is not kept here. Set PGPASSWORD, TRINO_PASSWORD or the like."
+DECISION_NOTE = (
+    ["Which rows to flag: by what a mistake costs, or how many can be handled."],
+    ["decision:", "  cost: {false_positive: 1, false_negative: 10}", "  capacity: 100"],
+)
+Notes = dict[str, tuple[list[str], list[str]]]
+"""The lines above each section, and an example for when it is not set."""
 
 
 @dataclass(frozen=True)
@@ -58,13 +65,20 @@ def without_secret(url: str) -> str:
 
 def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) -> str:
     """Return the YAML, with the findings as comments."""
-    data = _settings(job, found, path)
+    target = {"column": literal_text(found.target)}
+    if len(found.classes) == 2:
+        target["positive"] = literal_text(list(found.classes)[1])
+    data = {"target": target, **first_settings(job, found.key, found.related, path)}
     for key, value in changes.items():
         if key not in ("source.url", "source.query_file"):
             assign(data, key, value)
     for choice in found.choices:
         _state(choice, data, found)
-    notes = _notes(found)
+    return commented(data, _notes(found), path)
+
+
+def commented(data: Mapping[str, Any], notes: Notes, path: Path) -> str:
+    """Return a job's sections as YAML, each under its notes."""
     sections = ["source", "target", "features", "train", "holdout", "decision", "model", "score"]
     blocks = [
         f"# Run: pilz train {path.name!r}, then pilz score, export or report.\n".replace("'", "")
@@ -76,44 +90,43 @@ def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) 
     return "\n".join(filter(None, blocks))
 
 
-def _settings(job: Job, found: Findings, path: Path) -> dict[str, Any]:
+def first_settings(
+    job: Job, key: Sequence[str], related: Sequence[Related], path: Path
+) -> dict[str, Any]:
+    """Return the source, the related tables and the output, for a job file at this path."""
     source, folder = job.source, path.absolute().parent
     url = (
-        _literal(_beside(source.url, folder)) if is_path(source.url) else without_secret(source.url)
+        literal_text(_beside(source.url, folder))
+        if is_path(source.url)
+        else without_secret(source.url)
     )
     keys = {
         "url": url,
         "table": source.table,
         "query_file": source.query_file and _beside(str(source.query_file), folder),
-        "key": [*map(_literal, found.key)] if found.key[1:] else _literal("".join(found.key)),
+        "key": [*map(literal_text, key)] if key[1:] else literal_text("".join(key)),
     }
-    target = {"column": _literal(found.target)}
-    if len(found.classes) == 2:
-        target["positive"] = _literal(list(found.classes)[1])
     stem = re.sub(r"\W+", "_", path.stem).lower()
     output = {"path": f"{stem}_scores.{'csv' if source.storage in WITHOUT_TYPES else 'parquet'}"}
     if Path(source.url).name != Path(source.url).name.translate(str.maketrans("", "", "*?[")):
         output = {"path": f"{stem}_scores/{output['path']}"}  # out of the pattern's reach
     return {
         "source": {key: value for key, value in keys.items() if value},
-        "target": target,
-        **({"features": _features(found, folder)} if found.related else {}),
+        **({"features": {"related": [entry_of(e, folder) for e in related]}} if related else {}),
         "score": {"output": output if source.is_file else {"table": f"{stem}_scores"}},
     }
 
 
-def _features(found: Findings, folder: Path) -> dict[str, Any]:
-    def entry(related: Related) -> dict[str, Any]:
-        pairs = {theirs: _literal(ours) for theirs, ours in related.pairs.items()}
-        keys = {
-            "table": related.table and _literal(related.table),
-            "url": related.url and _literal(_beside(related.url, folder)),
-            "join": _literal(related.join) if isinstance(related.join, str) else pairs,
-            "time": related.time and _literal(related.time),
-        }
-        return {key: value for key, value in keys.items() if value}
-
-    return {"related": [*map(entry, found.related)]}
+def entry_of(related: Related, folder: Path) -> dict[str, Any]:
+    """Return a related table's keys, for a job file in this folder."""
+    pairs = {theirs: literal_text(ours) for theirs, ours in related.pairs.items()}
+    keys = {
+        "table": related.table and literal_text(related.table),
+        "url": related.url and literal_text(_beside(related.url, folder)),
+        "join": literal_text(related.join) if isinstance(related.join, str) else pairs,
+        "time": related.time and literal_text(related.time),
+    }
+    return {key: value for key, value in keys.items() if value}
 
 
 def _state(choice: Choice, data: dict[str, Any], found: Findings) -> None:
@@ -132,8 +145,8 @@ def _state(choice: Choice, data: dict[str, Any], found: Findings) -> None:
         return
     section = entries[place] if place in entries else data.setdefault(place, {})
     setting: Any = choice.setting
-    setting = [*map(_literal, setting)] if isinstance(setting, list) else setting
-    setting = _literal(setting) if isinstance(setting, str) else setting
+    setting = [*map(literal_text, setting)] if isinstance(setting, list) else setting
+    setting = literal_text(setting) if isinstance(setting, str) else setting
     if key == "where" and section.get(key):
         section[key] = f"({section[key]}) AND ({setting})"
     elif key not in ("exclude", "keep"):
@@ -154,12 +167,12 @@ def _beside(file: str, folder: Path) -> str:
     ).as_posix()
 
 
-def _literal(text: str) -> str:
+def literal_text(text: str) -> str:
+    """Keep text from being read as an environment variable."""
     return re.sub(r"\$(?=\{[A-Za-z_]\w*\})", "$$", text)
 
 
-def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
-    """Return the lines above each section, and an example for when it is not set."""
+def _notes(found: Findings) -> Notes:
     total = sum(found.classes.values())
     shares = [f"{name}: {rows:,} rows, {rows / total:.2%}" for name, rows in found.classes.items()]
     columns = [f"{name}: {kind}" for name, kind in found.features.items()]
@@ -179,14 +192,13 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
     if found.cutoff:
         columns += ["Check the cutoff: a row sees related rows whose `time` is no later than it."]
     if found.needs_password:
-        source += ["The password is not kept here. Set PGPASSWORD, TRINO_PASSWORD or the like."]
+        source += [PASSWORD_NOTE]
     if not found.key:
         source += ["With a `key`, each score names its row. Without one, scores are in row order."]
     holdout = chosen["holdout"]
     if found.time and not found.cutoff:
         holdout.append("Pilz learns from earlier rows and is tested on later ones.")
         holdout.append("Write `time: false` if the rows have no order in time.")
-    cost = ["decision:", "  cost: {false_positive: 1, false_negative: 10}", "  capacity: 100"]
     return {
         "source": (source + chosen["source"], []),
         "target": (shares + chosen["target"], []),
@@ -200,12 +212,7 @@ def _notes(found: Findings) -> dict[str, tuple[list[str], list[str]]]:
             ],
         ),
         "holdout": (holdout, []),
-        "decision": (
-            ["Which rows to flag: by what a mistake costs, or how many can be handled."],
-            cost,
-        )
-        if len(found.classes) == 2
-        else ([], []),
+        "decision": DECISION_NOTE if len(found.classes) == 2 else ([], []),
         "score": (["To score other rows than these, add a `source` here."], []),
     }
 
