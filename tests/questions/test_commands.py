@@ -82,6 +82,7 @@ def test_measuring_makes_its_own_labels(shop, tmp_path):
         model.summary.classes["1"].roc_auc, abs=2e-3
     )
     assert then.operating_point.batch.rows == len(truth(max(model.stored.question.cutoffs)))
+    assert then.operating_point.batch.flagged <= 40
     later = pilz.evaluate(project.job, where=f"cutoff >= DATE '{AS_OF}'")
     assert later.basis == "rows that the model never saw"
     days = [date.fromisoformat(period.name) for period in later.periods]

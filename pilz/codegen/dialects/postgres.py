@@ -17,7 +17,7 @@ class Postgres(Dialect):
     limits = Limits(columns=1664, name_bytes=63)
     # A plain 0 is cast to bigint too late for the planner to see it, which rules out workers.
     fence = "{} OFFSET '0'"
-    advice = "On a large table, run SET jit = off first: compiling takes longer than scoring."
+    advice = "On a large table, first SET jit = off and, with event tables, enable_nestloop = off."
 
     def unquoted(self, name: str) -> str:
         return re.sub("[A-Z]+", lambda letters: letters[0].lower(), name)

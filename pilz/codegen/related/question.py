@@ -142,7 +142,10 @@ class QuestionSql:
         anchor = dict(zip([*keys, _MOMENT], [*ours, of_table(_ASKED, _MOMENT)], strict=True))
         same = all_of(nodes.equal(v.copy(), of_table(_TOTALS, k)) for k, v in anchor.items())
         tallies = self._tallies(source, anchor, needs_past)
-        select.join(tallies, on=same, join_type="INNER" if needs_past else "LEFT", copy=False)
+        # After an inner join, PostgreSQL would expect one row, and plan all later joins as loops.
+        select.join(tallies, on=same, join_type="LEFT", copy=False)
+        if needs_past:
+            select.where(below(whole(0), _tallied("pilz_past", Tally("count"))), copy=False)
 
     def _tallies(
         self, source: exp.Select, anchor: Mapping[str, Sql], needs_past: bool
@@ -166,6 +169,8 @@ class QuestionSql:
         if question.staked:
             is_staked = all_of([is_past.copy(), is_recent.copy()])
             totals["pilz_stake"] = _total(question.staked, "pilz_stake", is_staked)
+        if needs_past:
+            totals["pilz_past"] = nodes.count_where(is_past)
         grouped = [nodes.passed_on("pilz_anchors", key) for key in anchor]
         select = select_from(
             anchors.distinct(copy=False).subquery("pilz_anchors", copy=False),
@@ -180,8 +185,6 @@ class QuestionSql:
         if question.active or not needs_past:
             select.where(is_recent, copy=False)
         select.group_by(*(of_table("pilz_anchors", key) for key in anchor), copy=False)
-        if needs_past:
-            select.having(below(whole(0), nodes.count_where(is_past)), copy=False)
         return select.subquery(_TOTALS, copy=False)
 
     def _events(self) -> exp.Subquery:

@@ -233,6 +233,12 @@ class Adapter(Engine):
         finally:
             self._opening.remove(lock)
 
+    def expect_joins(self) -> None:
+        """Where it expects a single row, it would aggregate all events again for each."""
+        if (setting := "SET LOCAL enable_nestloop = 'off'") not in self._opening:
+            self.run(setting)
+            self._opening.append(setting)
+
     def refuse_unsafe(self, table: exp.Table) -> None:
         if self._about(table, "row_security_active(oid)"):
             raise JobError(

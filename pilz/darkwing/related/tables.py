@@ -174,6 +174,7 @@ def with_related(
     """Return the relation with a model's related features as more columns."""
     if not related.tables:
         return relation
+    engine.expect_joins()
     tables = []
     for table in related.tables:
         settings = settings_for(job, table)

@@ -94,6 +94,7 @@ def open_question(
     narrowed, later_where = apart_from_cutoff(source, engine.dialect)
     rows, events = engine.relation(narrowed, section, trained), question.measured_events
     _refuse_clashes(rows, asking, section)
+    engine.expect_joins()
 
     def date_of(stated: str | None, key: str, alias: str, among: Relation = rows) -> Column | None:
         if stated is None:

@@ -125,7 +125,7 @@ def operating_point(
         threshold=None if by_row else cut.score,
         supported=bool(_effective(ranking.target) >= FEWEST_POSITIVES - 1e-6),
         outcome=outcome,
-        batch=_batch(outcome, wanted, batch_rows, ranking.weight.sum()) if batch_rows else None,
+        batch=_batch(outcome, wanted, batch_rows, ranking, decision) if batch_rows else None,
         cost_check=_cost_check(ranking, by_rule) if decision.cost and not by_row else None,
         cut=cut,
         decision=decision,
@@ -204,13 +204,19 @@ def _saving(ranking: Ranking, change: np.ndarray) -> Estimate:
     return amount(value, squares - value**2 / ranking.weight.sum())
 
 
-def _batch(outcome: Outcome, wanted: float | None, rows: int, measured: float) -> BatchOutcome:
+def _batch(
+    outcome: Outcome, wanted: float | None, rows: int, ranking: Ranking, decision: Decision
+) -> BatchOutcome:
+    """Where the measured batches were smaller than this one, its capacity is a smaller share."""
+    flagged = outcome.flagged_share * rows
+    within = min(flagged, decision.capacity or flagged)
+    scale = rows / float(ranking.weight.sum()) * (within / flagged if flagged else 1)
     nobody, everybody = (
-        saving and saving.times(rows / float(measured))
+        saving and saving.times(scale)
         for saving in (outcome.saving_against_nobody, outcome.saving_against_everybody)
     )
     by_rule = None if wanted is None else round(wanted * rows)
-    return BatchOutcome(rows, by_rule, round(outcome.flagged_share * rows), nobody, everybody)
+    return BatchOutcome(rows, by_rule, round(within), nobody, everybody)
 
 
 def _cost_check(ranking: Ranking, by_costs: Cut) -> CostCheck:
