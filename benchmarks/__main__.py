@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import (
     ablations,
+    amounts,
     dated,
     events,
     matrix,
@@ -27,6 +28,9 @@ PARTS = {
     "events-scale": events.scale,
     "questions": questions.accuracy,
     "kurversc": questions.kurversc,
+    "amounts": amounts.accuracy,
+    "amount-questions": amounts.asked,
+    "amounts-scale": amounts.scale,
     "featuretools": events.featuretools,
     "tables": public.accuracy,
     "many-classes": public.many_classes,
@@ -54,7 +58,7 @@ def main() -> None:
     parser.add_argument(
         "data",
         type=Path,
-        help="the folder with dated/, events/, tables/, more/ and payments.sql",
+        help="the folder with amounts/, dated/, events/, tables/, more/ and payments.sql",
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--plot", type=Path, default=Path("docs/accuracy.png"))

@@ -81,6 +81,12 @@ def extract_and_fit(url: str, negative_percent: str, out: str) -> None:
     lightgbm.train(AT_SCALE, rows, TREES_AT_SCALE).save_model(out)
 
 
+def extract_and_fit_amounts(url: str, out: str) -> None:
+    frame = duckdb.connect(url, read_only=True).sql("FROM losses").df()
+    rows = lightgbm.Dataset(features(frame), frame["label"])
+    lightgbm.train(AT_SCALE | {"objective": "tweedie"}, rows, TREES_AT_SCALE).save_model(out)
+
+
 def _from_warehouse(url: str, table: str) -> pd.DataFrame:
     """By the maker's client, in the fastest way that it offers."""
     parts, query = urlsplit(url), f"SELECT * FROM {table}"
@@ -135,5 +141,11 @@ def predict_from_postgres(url: str, model: str) -> None:
 
 
 if __name__ == "__main__":
-    peers = (with_dates_by_hand, extract_and_fit, extract_predict_write, predict_from_postgres)
+    peers = (
+        with_dates_by_hand,
+        extract_and_fit,
+        extract_and_fit_amounts,
+        extract_predict_write,
+        predict_from_postgres,
+    )
     {f.__name__: f for f in peers}[sys.argv[1]](*sys.argv[2:])

@@ -1,5 +1,6 @@
-"""Pilz as a scikit-learn classifier."""
+"""Pilz as a scikit-learn classifier and regressor."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from pilz.workflows.session.run import started
 from pilz.workflows.train import trained
 
 try:
-    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
     from sklearn.utils import Tags, check_random_state
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import (
@@ -34,12 +35,8 @@ except ImportError as error:
 _DEFAULTS = Train()
 
 
-class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Takes a frame's text, dates and missing values as they are.
-
-    The parameters are those of a job's `train` section. `categorical` and `monotone`
-    are those of its `features` section. After `fit`, `model_` is the `pilz.Model`.
-    """
+class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """What the two estimators share: their parameters, and their way in and out of a frame."""
 
     def __init__(
         self,
@@ -75,42 +72,36 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from a frame or an array, and a label for each row."""
+    def _checked(self, X: Any, y: Any) -> tuple[pl.DataFrame, np.ndarray]:
         if y is None:
-            raise ValueError("PilzClassifier requires y to be passed, but the target y is None.")
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         frame, labels = self._frame(X, reset=True), column_or_1d(y, warn=True)
         check_consistent_length(frame, labels)
-        check_classification_targets(
-            check_array(labels, ensure_2d=False, dtype=None, input_name="y")
-        )
-        self.classes_, numbers = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has one class, {self.classes_[0]!r}. Training needs two.")
-        # By name where Pilz would keep the names apart, so that the SQL shows them.
-        names = [str(label) for label in self.classes_]
-        if len(set(class_names(names)) - {""}) < len(names):
-            names = [f"class {number}" for number in range(len(names))]
-        self._names = [name.strip() for name in names]
-        target = free_name("target", {column.lower() for column in frame.columns})
-        settings = self.get_params()
+        return frame, labels
+
+    def _fit(
+        self,
+        frame: pl.DataFrame,
+        y: pl.Series,
+        target: Mapping[str, Any],
+        weights: np.ndarray | None,
+    ) -> Self:
+        taken, settings = {column.lower() for column in frame.columns}, self.get_params()
         features, state = {"categorical": settings.pop("categorical")}, settings.pop("random_state")
         features["monotone"] = settings.pop("monotone") or {}
         seed = state if isinstance(state, int) else int(check_random_state(state).randint(2**31))
-        weights = _check_sample_weight(sample_weight, numbers, ensure_non_negative=True)
-        present = [self._names[number] for number in np.unique(numbers[weights > 0])]
-        if len(present) < 2:
-            raise ValueError("sample_weight leaves one class. Training needs two.")
+        labelled = frame.with_columns(y.alias(column := free_name("target", taken)))
         options: Options = {
-            "target": {"column": target, "positive": present[1] if len(present) == 2 else None},
+            "target": {"column": column, **target},
             "features": features,
             "holdout": {"time": False},  # its caller splits the rows
             "train": settings | {"seed": seed},
         }
-        labelled = frame.with_columns(pl.Series(target, self._names).gather(numbers))
-        if sample_weight is not None:
-            weight = free_name("weight", {column.lower() for column in labelled.columns})
-            labelled = labelled.with_columns(pl.Series(weight, weights))
+        if weights is not None:
+            labelled = labelled.with_columns(
+                pl.Series(weight := free_name("weight", taken), weights)
+            )
             options["source"] = {"weight": weight}
         with started(labelled, options) as run:
             self.model_: Model = trained(run, keep_leaks=True)
@@ -119,8 +110,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._columns = frame.columns
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's true probabilities, in the order of `classes_`."""
+    def _predicted(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         stored = self.model_.stored
         if is_pandas(X) and X.columns.tolist() == self._columns:  # nothing to check or to rename
@@ -129,14 +119,7 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             frame = self._frame(X, reset=False)
             columns, rows = dict(zip(self._columns, frame.get_columns(), strict=True)), len(frame)
-        found = dict(zip(stored.target.classes, stored.probabilities(columns, rows).T, strict=True))
-        # A class whose rows all had weight 0 was never learned.
-        return np.stack([found.get(name, np.zeros(rows)) for name in self._names], axis=1)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class. For a rare event, put a threshold on `predict_proba` instead."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+        return stored.probabilities(columns, rows)
 
     def to_sql(
         self, table: str = "input", dialect: str = "duckdb", key: str | tuple[str, ...] = ()
@@ -156,6 +139,67 @@ class PilzClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return frame
         array = validate_data(self, X, dtype=None, ensure_all_finite=False, reset=reset)
         return pl.DataFrame([_series(f"x{at}", column) for at, column in enumerate(array.T)])
+
+
+class PilzClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+    """Predicts classes, with true probabilities.
+
+    It takes a frame's text, dates and missing values as they are. The parameters are those of a
+    job's `train` section, with `categorical` and `monotone` from its `features` section. After
+    `fit`, `model_` is the `pilz.Model`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a frame or an array, and a label for each row."""
+        frame, labels = self._checked(X, y)
+        check_classification_targets(
+            check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        )
+        self.classes_, numbers = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has one class, {self.classes_[0]!r}. Training needs two.")
+        # By name where Pilz would keep the names apart, so that the SQL shows them.
+        names = [str(label) for label in self.classes_]
+        if len(set(class_names(names)) - {""}) < len(names):
+            names = [f"class {number}" for number in range(len(names))]
+        self._names = [name.strip() for name in names]
+        weights = _check_sample_weight(sample_weight, numbers, ensure_non_negative=True)
+        present = [self._names[number] for number in np.unique(numbers[weights > 0])]
+        if len(present) < 2:
+            raise ValueError("sample_weight leaves one class. Training needs two.")
+        target = {"positive": present[1] if len(present) == 2 else None, "kind": "classes"}
+        stated = None if sample_weight is None else weights
+        return self._fit(frame, pl.Series(self._names).gather(numbers), target, stated)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's true probabilities, in the order of `classes_`."""
+        predicted = self._predicted(X)
+        found = dict(zip(self.model_.stored.target.classes, predicted.T, strict=True))
+        # A class whose rows all had weight 0 was never learned.
+        return np.stack([found.get(name, np.zeros(len(predicted))) for name in self._names], axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class. For a rare event, put a threshold on `predict_proba` instead."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+
+class PilzRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
+    """Predicts the mean of an amount, with the parameters of `PilzClassifier`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from a frame or an array, and an amount for each row."""
+        frame, labels = self._checked(X, y)
+        amounts = check_array(labels, ensure_2d=False, dtype=np.float64, input_name="y")
+        weights = _check_sample_weight(sample_weight, amounts, ensure_non_negative=True)
+        if len(amounts) < 2:
+            raise ValueError("X has 1 sample. Training needs more.")
+        stated = None if sample_weight is None else weights
+        return self._fit(frame, pl.Series(amounts), {"kind": "amount"}, stated)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's expected amount."""
+        return self._predicted(X)[:, 1]
 
 
 def _series(name: str, values: np.ndarray) -> pl.Series:

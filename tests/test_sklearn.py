@@ -5,13 +5,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pilz.sklearn import PilzClassifier
+from pilz.sklearn import PilzClassifier, PilzRegressor
 from tests.support import tables
 from tests.support.jobs import in_duckdb
 
 
 @parametrize_with_checks(
-    [PilzClassifier(n_trees=3)],
+    [PilzClassifier(n_trees=3), PilzRegressor(n_trees=3)],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "repeated rows are sampled one by one"
     },

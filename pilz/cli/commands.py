@@ -95,7 +95,7 @@ def init(
         Option(metavar="TABLE|FILE|COLUMN", help="Instead of --target: the events to ask about."),
     ] = None,
     predict: Annotated[
-        str | None, Option(metavar="WHAT", help='any, none, or a comparison such as "count >= 3".')
+        str | None, Option(metavar="WHAT", help='any, none, count, "sum(SQL)", or a comparison.')
     ] = None,
     within: Annotated[
         str | None, Option(metavar="LENGTH", help='How far to look ahead, such as "60 days".')

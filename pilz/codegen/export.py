@@ -103,7 +103,14 @@ def _header(scoring: Scoring, dialect: Dialect) -> str:
     ]
     if model.question:
         lines.append(f"The question: {_inert(model.question.sentence)}")
-    if target.has_one_score:
+    if model.amount:
+        lines.append(f"expected: the mean of {column}, learned by {model.amount.loss_name}.")
+        lines += (
+            [f"low and high: they hold {scoring.range:.0%} of the outcomes."]
+            if scoring.range
+            else []
+        )
+    elif target.has_one_score:
         lines += [
             f"probability: the chance that {column} is {_inert(target.classes[1])}. "
             f"The base rate is {target.base_rates[1]:.4%}.",
@@ -120,7 +127,7 @@ def _header(scoring: Scoring, dialect: Dialect) -> str:
     if flagging := scoring.flagging:
         rules = [
             "the expected saving is above 0" if flagging.by_saving else "",
-            f"probability is {flagging.threshold:.6g} or more"
+            f"{target.score_columns[0]} is {flagging.threshold:.6g} or more"
             if flagging.threshold is not None
             else "",
             f"rank is {flagging.capacity:,} or better" if flagging.capacity else "",

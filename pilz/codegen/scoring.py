@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from pilz.codegen import nodes
+from pilz.codegen.amounts import expected_amount, range_ends
 from pilz.codegen.conditions import Scope
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.flagging import Flagging, add_decision
@@ -36,6 +37,9 @@ class Scoring:
     """Columns for the end of each row, over the source's columns."""
     names: Mapping[str, str] = field(default_factory=dict)
     """What the reasons call some columns."""
+    exposure: Sql | None = None
+    """For an amount, over the source's columns."""
+    range: float | None = None
     readable: bool = False
     """Whether a person will read the SQL, which then names every level where it is tested."""
 
@@ -69,6 +73,7 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
     copies = {column: carry(column, name(dialect.column_name(column))) for column in scoring.copied}
     last = {column: carry(column, value) for column, value in scoring.last.items()}
     costs = list(map(carry, ("false_positive_cost", "false_negative_cost"), scoring.costs))
+    exposure = carry("exposure", scoring.exposure) if scoring.exposure else None
     raw = {
         c.name: carry(f"{c.name}_raw", name(dialect.column_name(c.name)))
         for c in (model.inputs if scoring.reasons else ())
@@ -84,7 +89,7 @@ def scoring_select(scoring: Scoring, dialect: Dialect) -> exp.Select:
         [*(named(value, alias) for alias, value in carried.items()), *scope.reads(model.inputs)],
         "Each column, read as in training. NaN counts as missing.",
     )
-    scores = _add_scores(pipeline, scope, scoring, list(carried), costs, order, raw)
+    scores = _add_scores(pipeline, scope, scoring, list(carried), costs, order, raw, exposure)
     _refuse_clashes(scoring.copied, [*scores, *last])
     own = dialect.output_name if scoring.readable else dialect.column_name
     outputs = [(dialect.column_name(column), name(alias)) for column, alias in copies.items()]
@@ -102,6 +107,7 @@ def _add_scores(
     costs: Sequence[str],
     order: Sequence[str],
     raw: Mapping[str, str],
+    exposure: str | None,
 ) -> dict[str, Sql]:
     model, dialect = scoring.model, scope.dialect
     tags = [model.target.suffix(label, "_")[:13] for label in model.target.modelled]
@@ -109,8 +115,15 @@ def _add_scores(
     summed = add_log_odds(
         pipeline, scope, model.predictor, carried, tags=tags, apart=apart, readable=scoring.readable
     )
-    if model.target.has_one_score:
-        probability = pipeline.alias("probability")
+    if model.amount and model.training.amounts:
+        ranked_by = pipeline.alias("expected")
+        expected = expected_amount(model.amount, summed[0].log_odds, exposure, dialect)
+        pipeline.extend("expected", [named(expected, ranked_by)])
+        scores = {"expected": name(ranked_by)}
+        if scoring.range:
+            scores |= range_ends(model.training.amounts.spread, scoring.range, ranked_by, dialect)
+    elif model.target.has_one_score:
+        probability = ranked_by = pipeline.alias("probability")
         pipeline.extend("probability", [named(probabilities(summed)[0], probability)])
         scores = {"probability": name(probability), "score": _balanced(model, summed[0], dialect)}
         if scale := model.scale:
@@ -119,10 +132,10 @@ def _add_scores(
             scores["points"] = nodes.cast(exp.Floor(this=points), "INT")
     else:
         scores = {"predicted": _of_likeliest(summed, [*map(dialect.string, model.target.classes)])}
-        scores |= dict(zip(model.target.probability_columns, probabilities(summed), strict=True))
+        scores |= dict(zip(model.target.score_columns, probabilities(summed), strict=True))
     explained = _add_explanations(pipeline, scoring, summed, raw, dialect) if apart else {}
     if scoring.flagging:
-        scores |= add_decision(pipeline, scoring.flagging, probability, costs, order, dialect)
+        scores |= add_decision(pipeline, scoring.flagging, ranked_by, costs, order, dialect)
     return scores | explained
 
 
@@ -154,9 +167,12 @@ def _add_explanations(
             columns[f"reason_{place}"] = picked(number, names)
             columns[f"reason_{place}_value"] = picked(number, values)
     if scoring.contributions:
-        starts = [dialect.double(e.intercept + e.slope * baseline(e)) for e in ensembles]
+        zero, unit = scoring.model.amount.link_scale if scoring.model.amount else (0, 1)
+        starts = [
+            dialect.double(zero + unit * (e.intercept + e.slope * baseline(e))) for e in ensembles
+        ]
         slope = _of_likeliest(
-            summed, [dialect.double(e.slope / parts_a_point(e)) for e in ensembles]
+            summed, [dialect.double(unit * e.slope / parts_a_point(e)) for e in ensembles]
         )
         columns["baseline"] = _of_likeliest(summed, starts)
         for column, value in points.items():

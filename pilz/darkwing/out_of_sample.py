@@ -15,6 +15,7 @@ from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.sources.stated_time import with_stated_time
 from pilz.darkwing.splits.plan import row_identity
 from pilz.darkwing.splits.table import LabelledTable
+from pilz.darkwing.targets.amounts import counted_strata, trained_amounts
 from pilz.darkwing.targets.classes import Classes
 from pilz.darkwing.targets.column import classes_of, count_labels
 from pilz.darkwing.targets.question import source_rows
@@ -64,6 +65,12 @@ class OutOfSample:
         """The rows that some predictor never saw."""
         usable: Mask = self.held_out_by != SEEN_BY_ALL
         return usable
+
+    def as_deployed(self, model: StoredModel) -> "OutOfSample":
+        """Let no forward fold stand in for the model, which knows more than they do."""
+        if not model.training.split.forward:
+            return self
+        return replace(self, held_out_by=np.where(self.is_new, self.held_out_by, SEEN_BY_ALL))
 
     def refuse_if_none(self) -> None:
         """Raise, with the reason, if no row can be judged."""
@@ -145,6 +152,10 @@ def weighted_classes(
     """
     trained_on = job.source if job else source
     weight = weight_of(engine, relation, source, section, job, model) if job else None
+    if model.amount:
+        exposure = job.target.exposure if job else None
+        amounts = trained_amounts(engine, relation, model.amount, source, exposure)
+        return counted_strata(engine, relation, amounts, (), weight)[1]
     classes = classes_of(
         count_labels(engine, relation, model.target.column, (), weight), model.target
     )

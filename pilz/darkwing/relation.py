@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from sqlglot import exp
 
@@ -54,6 +54,7 @@ class Relation:
     """Values that tell the rows apart, where the engine has such; valid inside `select`."""
     asked: AskedColumns | None = None
     """The dates that a question read, if these are the rows that it asks about."""
+    asked_on: date | None = None
 
     def find(self, name: str) -> Field | None:
         """By its exact name or, as engines do, in any case."""

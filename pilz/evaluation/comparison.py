@@ -1,9 +1,11 @@
 """Two models on rows that neither saw, with an interval on each difference."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pilz.evaluation.amounts.metrics import Outcomes
 from pilz.evaluation.intervals import Estimate, amount
 from pilz.model.base import Floats, Ints, Mask
 
@@ -37,6 +39,8 @@ class Comparison:
     """By how much the new one's log loss is lower."""
     figures: dict[str, Paired]
     replaced: bool = False
+    loss: str = "log loss"
+    """For an amount, the three fields of the log loss hold the deviance."""
 
     def judged(self, *, is_fresher: bool) -> "Comparison":
         """A model that `is_fresher` knows later rows than any fold can show, so a draw will do."""
@@ -67,6 +71,24 @@ def compared(
     loss = figures["log_loss"]
     gain = Estimate(-loss.difference.value, -loss.difference.high, -loss.difference.low)
     return Comparison(*ids, len(label), loss.first, loss.second, gain, figures)
+
+
+def compared_amounts(ids: tuple[str, str], first: Outcomes, expected: Floats) -> Comparison:
+    """Do the same for an amount. The second model has these `expected` amounts."""
+    block = first.entity // 7919 % _BLOCKS
+    rest = _without_each(np.bincount(block, first.weight, _BLOCKS))
+
+    def paired(figure: Callable[[Floats], Floats]) -> Paired:
+        sums = (
+            np.bincount(block, first.weight * figure(each), _BLOCKS)
+            for each in (first.expected, expected)
+        )
+        return _paired(*(_without_each(each) / rest for each in sums))
+
+    loss = paired(first.deviances)
+    figures = {"deviance": loss, "mean_absolute_error": paired(lambda e: np.abs(first.amount - e))}
+    gain = Estimate(-loss.difference.value, -loss.difference.high, -loss.difference.low)
+    return Comparison(*ids, len(block), loss.first, loss.second, gain, figures, loss="deviance")
 
 
 def _without_each(by_block: Floats | Ints) -> Floats:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from pilz.evaluation.amounts.sentences import quantity
 from pilz.evaluation.classes.scorecard import Card
 from pilz.evaluation.intervals import Estimate
+from pilz.evaluation.sentences import percent
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,20 @@ class Explanation:
     scorecard: Card | None
     names: dict[str, str]
     """The job's display names, by column."""
+    is_amount: bool = False
+    """Then each rate and probability is a mean amount, for one unit of any exposure."""
+
+    def shown(self, value: float | None) -> str:
+        """Word a rate or a probability."""
+        return quantity(value) if self.is_amount else percent(value)
+
+    def shown_range(self, rate: Estimate | None) -> str:
+        """Word one with its interval."""
+        return (
+            "-"
+            if rate is None
+            else f"{self.shown(rate.value)} ({self.shown(rate.low)} to {self.shown(rate.high)})"
+        )
 
     def name(self, column: str) -> str:
         """What a reader calls a column."""

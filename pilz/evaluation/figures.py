@@ -26,6 +26,7 @@ from pilz.evaluation.decision.operating_point import (
 )
 from pilz.evaluation.decision.thresholds import check_capacity, threshold_for
 from pilz.evaluation.timed_rows import TimedRows
+from pilz.model.base import Mask
 from pilz.model.model import StoredModel
 from pilz.model.training.timeline import SliceFigures
 from pilz.settings.decision import Decision
@@ -188,6 +189,13 @@ def training_basis(model: StoredModel) -> str:
         start = forward.shown(forward.days(np.array(forward.starts))[0])
         return f"rows from {start} on, in folds that go forward{of_new}"
     return "held-out rows" if split.has_holdout else f"out-of-fold rows ({split.folds} folds)"
+
+
+def measured_basis(model: StoredModel, is_new: Mask) -> str:
+    """Say which rows were measured, of which these had no part in training."""
+    if is_new.all():
+        return "rows that the model never saw"
+    return f"new rows and {training_basis(model)}" if is_new.any() else training_basis(model)
 
 
 def kept_basis(model: StoredModel) -> str:

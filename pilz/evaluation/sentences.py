@@ -219,6 +219,11 @@ def asked_at(question: TrainedQuestion) -> list[str]:
             f", of one in {question.one_in:,} of the source's rows" if question.one_in > 1 else ""
         )
         lines.append(f"Asked at {len(cutoffs)} cutoffs from {cutoffs[0]} to {cutoffs[-1]}{whom}.")
+    if skipped := question.skipped:
+        lines.append(
+            f"Left out {len(skipped)} cutoffs from {skipped[0]} to {skipped[-1]}, since the events "
+            "have a gap in their windows."
+        )
     if question.unused:
         lines.append(
             f"Not used, since the source holds today's values: {listing(question.unused, 8)}. Name "

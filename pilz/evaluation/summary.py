@@ -7,6 +7,7 @@ from typing import Any
 from pilz.evaluation.classes.metrics import Metrics, log_loss_of, metrics_of
 from pilz.evaluation.figures import kept_basis
 from pilz.model.model import StoredModel, Training
+from pilz.model.training.amounts import AmountFigures
 from pilz.model.training.baseline import Baseline
 from pilz.model.training.choice import Choice
 from pilz.model.training.size_cut import SizeCut
@@ -43,9 +44,12 @@ class Summary:
     trees: int
     leaves: int
     basis: str
-    log_loss: float
+    log_loss: float | None
     classes: dict[str, Metrics]
     """One for a binary target."""
+    amounts: AmountFigures | None
+    """An amount has these in place of `classes` and `log_loss`."""
+    loss: str
     importances: dict[str, float]
     choices: tuple[Choice, ...]
     """All that Pilz chose where the job was silent."""
@@ -61,7 +65,11 @@ class Summary:
     def cautions(self) -> list[str]:
         """The reasons not to trust the model."""
         lines = leak_cautions(self.likely_leaks, self.left_out)
-        if self.baseline and self.baseline.verdict == "chance":
+        if self.amounts and (found := self.amounts.metrics).deviance_explained <= 0:
+            lines.append("The model is no better than a constant, as far as these rows can tell.")
+        elif self.amounts and found.last_period and found.last_period.deviance <= found.deviance:
+            lines.append("The model is no better than taking each row's amount of the last period.")
+        elif self.baseline and self.baseline.verdict == "chance":
             lines.append("The model is no better than chance, as far as these rows can tell.")
         elif self.baseline and self.baseline.verdict == "no better":
             lines.append(f"The model is no better than ranking by {self.baseline.feature} alone.")
@@ -73,7 +81,10 @@ class Summary:
         everything["size_cut"] = self.size_cut and self.size_cut.model_dump()
         everything["choices"] = [choice.model_dump() for choice in self.choices]
         everything["baseline"] = self.baseline and self.baseline.model_dump()
-        if len(self.classes) == 1:
+        if amounts := everything.pop("amounts"):
+            del everything["classes"]
+            everything |= amounts.model_dump(include={"metrics", "periods"})
+        elif len(self.classes) == 1:
             everything["positive"], everything["metrics"] = everything.pop("classes").popitem()
         return everything
 
@@ -101,8 +112,10 @@ def summary_of(model: StoredModel) -> Summary:
         trees=training.trees,
         leaves=training.leaves,
         basis=kept_basis(model),
-        log_loss=log_loss_of(training.held_out),
-        classes=dict(zip(names, map(metrics_of, training.held_out), strict=True)),
+        log_loss=None if model.amount else log_loss_of(training.held_out),
+        amounts=training.amounts,
+        loss=model.amount.loss_name if model.amount else "log loss",
+        classes=dict(zip(names, map(metrics_of, training.held_out), strict=False)),
         importances=training.importances,
         choices=training.choices,
         left_out=training.left_out,

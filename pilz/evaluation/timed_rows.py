@@ -15,6 +15,7 @@ from pilz.model.base import Floats, Ints, Mask, Values
 from pilz.model.predictor import probabilities
 from pilz.model.training.score_histogram import score_histograms
 from pilz.model.training.timeline import SliceFigures, Timeline
+from pilz.settings.decision import Decision
 
 _FEWEST_SAMPLED = 5
 """Of the most thinly sampled rows, how many must fit into the capacity of a stretch."""
@@ -47,6 +48,8 @@ class TimedRows:
     log_odds: Floats
     costs: Floats | None
     """For each row, the costs of a false positive and of a false negative."""
+    order: Ints
+    """The place that each had in the sample."""
     design_effect: float = 1.0
 
     @classmethod
@@ -60,7 +63,7 @@ class TimedRows:
         each = [rows.values[cost].cast(float).to_numpy()[order] for cost in costs]
         label, weight = rows.label[order], rows.weight[order]
         by_row = np.stack(each, axis=1) if each else None
-        return cls(timeline, times[order], label, weight, log_odds[order], by_row)
+        return cls(timeline, times[order], label, weight, log_odds[order], by_row, order)
 
     def at_class_weights(self, weights: tuple[float, float]) -> "TimedRows":
         """For a binary target, at another base rate."""
@@ -70,6 +73,12 @@ class TimedRows:
     def periods(self) -> dict[str, Mask]:
         """The rows of each period, by its start."""
         return self.timeline.periods(self.times, self.weight)
+
+    @property
+    def latest_batch(self) -> int | None:
+        """The rows of the last cutoff, if each is a batch."""
+        latest = self.weight[self.times == self.times[-1]].sum()
+        return round(latest) if self.timeline.at_cutoffs else None
 
     def figures(self, name: str, ensemble: int, among: Mask | slice = slice(None)) -> SliceFigures:
         """The main figures of one ensemble's class."""
@@ -141,3 +150,10 @@ class TimedRows:
         if wider and scale is None:
             return Estimate(wider.value, max(wider.low, 0.0), min(wider.high, 1.0))
         return wider
+
+
+def usual_batch(decision: Decision | None, timeline: Timeline | None, rows: float) -> int | None:
+    """A capacity must be a share of something: before any run, of the training rows of one time."""
+    if not (decision and (decision.capacity or (timeline and timeline.at_cutoffs))):
+        return None
+    return timeline.usual_batch(rows) if timeline else round(rows)

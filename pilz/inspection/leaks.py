@@ -26,6 +26,8 @@ from pilz.model.feature_arrays import ranked
 
 _SLIPS = 0.02
 """The share of exceptions that a rule for the label may have, and still be taken for a rule."""
+_SAME_AMOUNT = 0.995
+"""The rank correlation at which a column is taken to be the amount under another name."""
 
 
 def likely_leaks(names: Sequence[str], rows: Rows) -> list[str]:
@@ -36,9 +38,12 @@ def likely_leaks(names: Sequence[str], rows: Rows) -> list[str]:
     order = np.lexsort((few.label, few.split_hash))
     entity = np.unique(few.split_hash[order], return_inverse=True)[1]
     label, weight = few.label[order], few.weight[order]
+    amount = None if few.amount is None else few.amount[order]
 
     def is_leak(name: str) -> bool:
         codes = few.ranked(name).codes[order]
+        if amount is not None and abs(rank_correlation(codes, amount)) > _SAME_AMOUNT:
+            return True
         return _separates(codes, entity, label) or _marks_a_class(codes, label, weight)
 
     return [name for name, found in zip(names, in_parallel(is_leak, names), strict=True) if found]
@@ -57,6 +62,15 @@ def rules_out(values: pl.Series, rows: Rows) -> bool:
     codes, rare = ranked(values).codes, is_rare(rows)
     is_usual = codes == np.bincount(codes, rows.weight).argmax()
     return not rare[is_usual].any() and falls_short(0, rare.sum() * is_usual[~rare].mean())
+
+
+def settles(values: pl.Series, rows: Rows) -> bool:
+    """Whether a value that a tenth of the rows hold never occurs with one of two classes."""
+    codes = ranked(values).codes
+    counts = np.bincount(2 * codes + rows.label, minlength=2 * codes.max() + 2).reshape(-1, 2)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(rows)
+    is_common = counts.sum(axis=1, keepdims=True) >= (1 - NEARLY_ALL) * len(rows)
+    return any(falls_short(0, each) for each in expected[is_common & (counts == 0)])
 
 
 def leaking_dates(dates: Sequence[Column], rows: Rows, trusted: Collection[str]) -> dict[str, str]:

@@ -12,7 +12,8 @@ from pilz.learn.encoding.target_encoding import FEWEST_ROWS
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints
 from pilz.model.columns import Column
-from pilz.model.predictor import MOST_LOG_ODDS, Predictor, probabilities
+from pilz.model.predictor import MOST_LOG_ODDS, Predictor
+from pilz.model.target import TrainedTarget
 from pilz.model.training.profile import Distribution, Profile
 from pilz.model.training.timeline import Timeline
 
@@ -125,12 +126,14 @@ def _shares(place: Ints, bins: int, rows: Rows) -> dict[str, Any]:
 
 
 def mean_ranges(
-    predictor: Predictor, rows: Rows, timeline: Timeline | None, base_rates: Floats
+    predictor: Predictor, rows: Rows, timeline: Timeline | None, target: TrainedTarget
 ) -> tuple[tuple[float, float], ...]:
     """Find how far the calendar alone moves the mean probability; see `Profile.mean_ranges`."""
     rows = rows.thinned(LOOKED_AT)
     log_odds = _log_odds(predictor, rows)
-    by_class = (probabilities(log_odds) / base_rates)[:, -log_odds.shape[1] :]
+    by_class = (target.predicted(log_odds) / [each or 1 for each in target.usual])[
+        :, -log_odds.shape[1] :
+    ]
     calendar = {f.name: f for e in predictor.ensembles for f in e.derived if f.cycle_days}
     parts = [np.zeros(len(rows)), *(f.compute(rows.values).to_numpy() for f in calendar.values())]
     if timeline:

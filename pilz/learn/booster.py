@@ -67,9 +67,8 @@ class Booster:
         self.trees: list[BoostedTree] = []
         self._stumps: list[tuple[int, Stumps]] = []
         self.sample_rows, self._low_gains = settings.sample_rows, 0
-        self._loss_of, loss = loss_of, loss_of(rows, 1.0)
-        sides = loss.sides(training)
-        self.start, self.leaf_prior = loss.start(sides), loss.leaf_prior(sides)
+        self._loss_of = loss_of
+        self.start, self.leaf_prior = loss_of(rows, 1.0).start(training)
         self.residuals = self._residuals(rows)
 
     def _residuals(self, rows: Rows, known: Residuals | None = None) -> Residuals:
@@ -89,7 +88,7 @@ class Booster:
             is_new = np.arange(len(rows)) >= done
             found.add_stumps(self.stumps(), is_new)
             for tree in self.trees:
-                found.add_tree(tree.flat, loss.sides(is_new))
+                found.add_tree(tree.flat, loss.sides(is_new, found.state))
         return found
 
     @property
@@ -166,7 +165,9 @@ class Booster:
     def boost(self, shape: TreeShape, number: int) -> int:
         """Add one tree, grown again after a refill if a node ran thin. Returns its splits."""
         tree, sampler = self.next_tree(shape, number), self.sampler
-        for _ in range(shape.depth - 1 if sampler.pooled and not self.fold.number else 0):
+        # A refill brings more rows of a stratum, and so helps only a side that is one.
+        may_refill = sampler.pooled and not self.fold.number and self.residuals.loss.has_fixed_sides
+        for _ in range(shape.depth - 1 if may_refill else 0):
             if thin := [p.trail for p in tree.searched[1:] if sampler.is_thin(p.rows.members)]:
                 sampler.refill(self.target, [self._region_at(trail) for trail in thin])
                 self.follow(sampler.rows)
@@ -221,7 +222,7 @@ class Booster:
         """Move a forward fold's test period a step towards its true level, which no tree knows."""
         residuals = self.residuals
         if self.levels and self.fold.split.forward:
-            target, other = (residuals.gradient.take(side).sum() for side in residuals.validation)
+            target, other = residuals.sums(residuals.validation)
             points = round(self._leaf_value(0.0, target, other) * POINTS_PER_LOG_ODDS)
             self.levels.points[-1] += points
             residuals.add(residuals.validation, points)
@@ -271,7 +272,7 @@ class Booster:
             for code in np.flatnonzero(excess > least_z_squared * variance):
                 if excess[code] <= least_z_squared * self.residuals.clustered(codes == code):
                     continue
-                step = self._leaf_value(0.0, target[code], other[code])
+                step = math.log((target[code] + self.leaf_prior) / (other[code] + self.leaf_prior))
                 points[code] = round(step * POINTS_PER_LOG_ODDS)
             if points.any():
                 self.residuals.add_each(points[codes])
@@ -309,7 +310,8 @@ def boosters_of(
 ) -> list[Booster]:
     """Make one for each fold. `target` is the stratum that is sampled against the others."""
     trainings = [fold.training(sampler.rows) for fold in folds]
-    features = column_groupings(columns, dates, sampler.rows, trainings, target)
+    labels = loss_of(sampler.rows, 1.0).label_weights
+    features = column_groupings(columns, dates, sampler.rows, trainings, target, labels)
     features = [
         [grouping for grouping in offered if fold.hidden.isdisjoint(grouping.sources)]
         for fold, offered in zip(folds, features, strict=True)

@@ -1,14 +1,19 @@
 """The last step to true probabilities: one slope, and an intercept for each class."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask
 from pilz.model.predictor import Calibration, probabilities
+from pilz.model.target import Amount
 
 _SLOPES = (0.05, 20.0)
+_SLOPE_PRIOR = 25.0
+"""An amount's slope is taken to lie within a fifth of 1, which is one over the root of this."""
 
 
 def calibrate(
@@ -39,10 +44,11 @@ def calibrate(
 
 
 def cross_calibrate(
-    log_odds: Floats, rows: Rows, folds: Sequence[Mask]
+    log_odds: Floats, rows: Rows, folds: Sequence[Mask], amount: Amount | None = None
 ) -> tuple[list[Calibration], Floats]:
     """For each fold, the calibration from the other folds; and the log-odds so calibrated."""
-    found = [calibrate(log_odds[~fold], rows.label[~fold], rows.weight[~fold]) for fold in folds]
+    bare = replace(rows, values={})
+    found = [calibration_of(amount, log_odds[~fold], bare.where(~fold)) for fold in folds]
     calibrated = np.empty_like(log_odds)
     for fold, calibration in zip(folds, found, strict=True):
         calibrated[fold] = calibration.apply(log_odds[fold])
@@ -93,3 +99,41 @@ class _CalibrationLoss:
             if _SLOPES[0] <= moved[0] <= _SLOPES[1] and (after := self.loss(moved)) < before:
                 return moved, before - after > 1e-3
         return at, False
+
+
+def calibrate_amount(target: Amount, raw: Floats, rows: Rows) -> Calibration:
+    """Fit a slope by the deviance, and then the shift that makes the total true.
+
+    Only Poisson's deviance keeps the total by itself. A penalty, as much as the amounts' own
+    dispersion, keeps a few large ones from spoiling a slope that was right.
+    """
+    (amount, exposure), raw = rows.outcome, raw[:, 0]
+    rate = (np.maximum(amount, 0) if target.power else amount) / exposure
+    centred, weight = raw - np.average(raw, weights=rows.weight), rows.weight * exposure
+    design, change = np.stack([centred, np.ones(len(raw))]), np.zeros(2)
+    for _ in range(12):
+        mean = target.rate(raw + change @ design)
+        bend = weight * ((mean / target.unit) ** (2 - target.power) if target.power else 1)
+        gradient = bend * (rate - mean) / (mean if target.power else target.unit)
+        noise = np.square(gradient).sum() / bend.sum()
+        penalty = np.diag([_SLOPE_PRIOR * noise + 1e-9, 1e-9])
+        hessian = (design * bend) @ design.T + penalty
+        change += np.clip(np.linalg.solve(hessian, design @ gradient - penalty @ change), -0.5, 0.5)
+    slope = round(float(np.clip(1 + change[0], *_SLOPES)), 5)
+    return Calibration(slope=slope, shifts=(total_shift(target, slope * raw, rows),))
+
+
+def total_shift(target: Amount, raw: Floats, rows: Rows) -> float:
+    """Return the shift under which these rows' expected amounts add up to their true total."""
+    amount, exposure = rows.outcome
+    actual, expected = rows.weight @ amount, rows.weight @ (exposure * target.rate(raw))
+    if target.power:
+        return round(math.log(actual / expected), 5) if actual > 0 else 0.0
+    return round(float((actual - expected) / (target.unit * (rows.weight @ exposure))), 5)
+
+
+def calibration_of(amount: Amount | None, raw: Floats, rows: Rows) -> Calibration:
+    """Calibrate on these rows, whichever kind of target they have."""
+    return (
+        calibrate_amount(amount, raw, rows) if amount else calibrate(raw, rows.label, rows.weight)
+    )

@@ -9,7 +9,13 @@ import numpy as np
 from pilz.cores import in_parallel
 from pilz.learn.booster import Booster, boosters_of
 from pilz.learn.boosting import Boosting
-from pilz.learn.calibration import calibrate, cross_calibrate
+from pilz.learn.calibration import (
+    calibrate,
+    calibrate_amount,
+    calibration_of,
+    cross_calibrate,
+    total_shift,
+)
 from pilz.learn.derived.calendar import DateFeatures
 from pilz.learn.distil.student import Student
 from pilz.learn.folds import Fold
@@ -18,7 +24,9 @@ from pilz.learn.sampler import Rows, Sampler
 from pilz.learn.schedule import stages_for
 from pilz.model.base import Floats
 from pilz.model.columns import Column
-from pilz.model.predictor import Predictor, log_odds_by_fold
+from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold
+from pilz.model.target import Amount
+from pilz.model.training.split import Role
 from pilz.settings.train import PointsScale, Train
 
 
@@ -40,7 +48,10 @@ class Fitted:
 class Learner:
     """Grows an ensemble for each class and fold, and can then shrink them to a size."""
 
-    def __init__(self, sampler: Sampler, folds: Sequence[Fold], settings: Train) -> None:
+    def __init__(
+        self, sampler: Sampler, folds: Sequence[Fold], settings: Train, amount: Amount | None = None
+    ) -> None:
+        self.amount = amount
         self._sampler, self._split, self._settings = sampler, folds[0].split, settings
         self._folds = list(folds)
         self._rounds = 0
@@ -98,10 +109,18 @@ class Learner:
         size = min(trees, self._rounds), leaves, min(filter(None, self._half_lives), default=None)
         if self._split.n_folds:
             offsets = np.transpose(self._test_period_offsets)
-            return Fitted(*_cross_calibrated(rows, folds, predictors, offsets, scale), *size)
+            return Fitted(
+                *_cross_calibrated(rows, folds, predictors, offsets, scale, self.amount), *size
+            )
         rows = rows.where(folds[0].validation(rows))
         log_odds = predictors[0].log_odds(rows.values)
-        best = calibrate(log_odds, rows.label, rows.weight, cautious=True)
+        if self.amount:  # all rows together know the total far better than these few do
+            known = self._sampler.rows.where(self._sampler.rows.role != Role.HOLDOUT)
+            slope = calibrate_amount(self.amount, log_odds, rows).slope
+            raw = slope * predictors[0].log_odds(known.values)[:, 0]
+            best = Calibration(slope=slope, shifts=(total_shift(self.amount, raw, known),))
+        else:
+            best = calibrate(log_odds, rows.label, rows.weight, cautious=True)
         predictor = predictors[0].rescaled(best).on_scale(scale)
         log_odds = predictor.log_odds(rows.values) if scale else best.apply(log_odds)
         return Fitted(predictor, (), rows, log_odds, *size)
@@ -122,14 +141,15 @@ def _cross_calibrated(
     predictors: list[Predictor],
     offsets: Floats,
     scale: PointsScale | None,
+    amount: Amount | None,
 ) -> tuple[Predictor, tuple[Predictor, ...], Rows, Floats]:
     """`offsets` say how far each fold missed its period's level, through no fault of its slope."""
     number = np.sum([fold.number * fold.validation(everything) for fold in folds[1:]], axis=0)
     rows, number = everything.where(number > 0), number[number > 0]
     raw = log_odds_by_fold(predictors, rows.values, number)
-    best = calibrate(level := raw + offsets[number], rows.label, rows.weight)
+    best = calibration_of(amount, level := raw + offsets[number], rows)
     masks = [number == fold.number for fold in folds[1:]]
-    others = cross_calibrate(level, rows, masks)[0] if masks[1:] else [best]
+    others = cross_calibrate(level, rows, masks, amount)[0] if masks[1:] else [best]
     for mask, calibration in zip(masks, others, strict=True):
         raw[mask] = calibration.apply(raw[mask])
     final = [

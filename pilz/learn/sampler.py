@@ -30,17 +30,21 @@ class Rows:
     """A random number that a row, or its whole group, keeps; folds come from it."""
     row_weight: Floats | None = None
     """As the job states it. None if it states none."""
-    sampled_by: Ints | None = None
-    """The strata that the rows were drawn from, where those are not their labels."""
+    amount: Floats | None = None
+    """If an amount is predicted, `label` is only the stratum that the row was drawn from."""
+    exposure: Floats | None = None
+    last_period: Floats | None = None
+    """For a question: the amount in the period before the cutoff."""
     _ranked: dict[str, RankedColumn] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.label)
 
     @property
-    def stratum(self) -> Ints:
-        """Each row's stratum. Sampling reads only this, and never what is predicted."""
-        return self.label if self.sampled_by is None else self.sampled_by
+    def outcome(self) -> tuple[Floats, Floats]:
+        """Each row's amount and its exposure."""
+        assert self.amount is not None
+        return self.amount, np.ones(len(self)) if self.exposure is None else self.exposure
 
     @property
     def sampling_weight(self) -> Floats:
@@ -71,10 +75,10 @@ class Rows:
         """Keep at most this many rows, which stand for all."""
         if len(self) <= most:
             return self
-        keep = spread(self.stratum, most)
-        every, kept = (np.bincount(self.stratum, self.weight * mask) for mask in (True, keep))
+        keep = spread(self.label, most)
+        every, kept = (np.bincount(self.label, self.weight * mask) for mask in (True, keep))
         scale = every / np.maximum(kept, 1e-300)
-        return replace(self, weight=self.weight * scale[self.stratum]).where(keep)
+        return replace(self, weight=self.weight * scale[self.label]).where(keep)
 
     def held_out_by(self, split: SplitSpec) -> Ints:
         """Return which predictor never saw each row; see `SplitSpec.held_out_by`."""

@@ -15,9 +15,10 @@ from pilz.model.base import Floats, Frozen, Ints, Level, Values
 from pilz.model.columns import Column, Kind, comparable
 from pilz.model.conditions import OneOf
 from pilz.model.ensemble import Ensemble
-from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold, probabilities
+from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold
 from pilz.model.related import RelatedTables
-from pilz.model.target import SeveralClasses, TwoClasses
+from pilz.model.target import Amount, SeveralClasses, TwoClasses
+from pilz.model.training.amounts import AmountFigures
 from pilz.model.training.baseline import Baseline
 from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.model.training.profile import Profile
@@ -29,6 +30,11 @@ from pilz.model.training.sketch import Sketch
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import SliceFigures
 from pilz.settings.train import PointsScale
+
+ASKED_IN_AN_ENGINE = (
+    "This model answers a question, which only an engine can ask. Use pilz.score or pilz.export, "
+    "with the job."
+)
 
 
 class Training(Frozen):
@@ -48,6 +54,8 @@ class Training(Frozen):
     """Rows that chose the calibration; thresholds come from these."""
     held_out: tuple[ScoreHistogram, ...]
     """Rows that only report. Without a holdout, the out-of-fold rows."""
+    amounts: AmountFigures | None = None
+    """An amount has these in place of the two kinds of histogram."""
     profile: Profile
     baseline: Baseline | None = None
     periods: tuple[SliceFigures, ...] = ()
@@ -99,7 +107,7 @@ class Tuning(Frozen):
 class StoredModel(Frozen):
     """All that a model file holds."""
 
-    target: TwoClasses | SeveralClasses
+    target: Amount | TwoClasses | SeveralClasses
     columns: tuple[Column, ...]
     predictor: Predictor
     training: Training
@@ -125,6 +133,8 @@ class StoredModel(Frozen):
                 raise ValueError("its ensembles do not fit its classes")
             for ensemble in predictor.ensembles:
                 check_references(ensemble, self.columns)
+        if isinstance(self.target, Amount) != bool(self.training.amounts):
+            raise ValueError("its figures do not fit its target")
         if not self.predictor.columns_read() <= self.training.profile.columns.keys():
             raise ValueError("its profile lacks a column")
         if not self.id:
@@ -140,6 +150,11 @@ class StoredModel(Frozen):
             object.__setattr__(self, "id", hashlib.sha256(content.encode()).hexdigest()[:12])
         return self
 
+    @property
+    def amount(self) -> Amount | None:
+        """The target, if it is an amount."""
+        return self.target if isinstance(self.target, Amount) else None
+
     def predicts_like(self, other: "StoredModel") -> bool:
         """Tell whether both predict the same thing."""
         ours, theirs = (each.question and each.question.meaning for each in (self, other))
@@ -152,13 +167,22 @@ class StoredModel(Frozen):
         return tuple(column for column in self.columns if column.name in read)
 
     @cached_property
+    def columns_to_score(self) -> list[str]:
+        """The names of those, and of any exposure."""
+        exposure = [self.amount.exposure] if self.amount and self.amount.exposure else []
+        return [*(column.name for column in self.inputs), *exposure]
+
+    @cached_property
     def related_inputs(self) -> RelatedTables:
         """The related features that scoring reads. The folds may read more."""
         return self.related.only({column.name for column in self.inputs})
 
     def probabilities(self, columns: Values, rows: int) -> Floats:
         """Score so many rows of these source columns. The result has a column for each class."""
-        return probabilities(self.predictor.log_odds(self.values(columns, rows)))
+        predicted = self.target.predicted(self.predictor.log_odds(self.values(columns, rows)))
+        if self.amount and self.amount.exposure:
+            predicted[:, 1] *= _exposure(self.amount, columns)
+        return predicted
 
     def scores(self, by_class: Floats) -> pl.DataFrame:
         """Turn `probabilities` into the same columns and values as the SQL gives."""
@@ -185,6 +209,8 @@ class StoredModel(Frozen):
     def values(self, columns: Values, rows: int) -> Values:
         """Return those of the columns that the model reads, as its predicates compare them."""
         if absent := [column.name for column in self.inputs if column.name not in columns]:
+            if self.question:
+                raise DataError(ASKED_IN_AN_ENGINE)
             if set(absent) <= set(self.related.names):
                 raise DataError(
                     "This model reads related tables, which only an engine can aggregate. Use "
@@ -193,6 +219,25 @@ class StoredModel(Frozen):
             raise DataError(f"The rows to score lack {listing(absent)}, which the model reads.")
         values = {c.name: comparable(columns[c.name], c) for c in self.inputs}
         return values or {"": pl.Series([]).clear(rows)}  # a model of no trees reads nothing
+
+
+def _exposure(target: Amount, columns: Values) -> Floats:
+    if target.is_exposure_sql:
+        raise DataError("This model's exposure is SQL. Use pilz.score, with the job's `target`.")
+    if target.exposure not in columns:
+        raise DataError(f"The rows to score lack {target.exposure!r}, the model's exposure.")
+    exposure = comparable(columns[target.exposure], Column(name=target.exposure, kind=Kind.NUMBER))
+    if bad := np.count_nonzero(~(np.isfinite(values := exposure.to_numpy()) & (values >= 0))):
+        raise unsound_exposure(int(bad))
+    return values
+
+
+def unsound_exposure(rows: int) -> DataError:
+    """Return the error for rows to score whose exposure is of no use."""
+    return DataError(
+        f"target.exposure is NULL, negative or infinite in {rows:,} of the rows to score. Give "
+        "each the exposure to predict for."
+    )
 
 
 def check_references(ensemble: Ensemble, columns: Sequence[Column]) -> None:

@@ -81,11 +81,17 @@ def share_axis(title: str, high: float = 1) -> ChartAxis:
     return ChartAxis.up_to(title, high, lambda value: f"{100 * value:.3g}%")
 
 
-def amount_axis(title: str, high: float) -> ChartAxis:
-    """In thousands or millions, where that is shorter."""
+def span_axis(title: str, low: float, high: float) -> ChartAxis:
+    """Span amounts from 0 or below, in thousands or millions where that is shorter."""
 
     def short(value: float) -> str:
-        power = min(int(math.log10(max(value, 1)) // 3), 3)
+        power = min(int(math.log10(max(abs(value), 1)) // 3), 3)
         return f"{value / 1000**power:.3g}{' kMB'[power]}".strip()
 
-    return ChartAxis.up_to(title, high, short)
+    step = ChartAxis.up_to(title, high - low, short).ticks[1][0]
+    first, last = (
+        math.floor(low / step),
+        max(math.ceil(high / step - 1e-4), math.floor(low / step) + 1),
+    )
+    ticks = [(n * step, short(n * step)) for n in range(first, last + 1)]
+    return ChartAxis(title, first * step, last * step, ticks)

@@ -3,21 +3,23 @@
 import json
 
 from pilz.evaluation import sentences
-from pilz.evaluation.figures import Evaluation, training_basis
+from pilz.evaluation.figures import training_basis
 from pilz.evaluation.summary import Summary
 from pilz.model.model import StoredModel
 
 
-def model_card(
-    model: StoredModel, summary: Summary, evaluation: Evaluation
-) -> dict[str, list[str]]:
+def model_card(model: StoredModel, summary: Summary, terms: list[str]) -> dict[str, list[str]]:
     """Lines of text under each heading."""
-    training, record, point = model.training, model.training.record, evaluation.operating_point
+    training, record = model.training, model.training.record
     made_by = f"Pilz {record.version}" if record else "Pilz 0.1.0"
     kind = "a scorecard" if model.scale else f"{summary.trees:,} trees"
     tuned = [f"Tuned from model {model.tuning.parent}."] if model.tuning else []
     *rest, last = model.target.classes
     classes = f"is {last}" if model.target.has_one_score else f"is {', '.join(rest)} or {last}"
+    predicts = f"Whether {model.target.column} {classes}."
+    if amount := model.amount:
+        exposure = f", in proportion to {amount.exposure}" if amount.exposure else ""
+        predicts = f"The mean of {amount.column}{exposure}, by {amount.loss_name}."
     settings = (
         [f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in record.settings.items()]
         if record
@@ -27,7 +29,7 @@ def model_card(
         "Model": [f"{model.id}: {kind} on {len(model.inputs):,} columns, by {made_by}.", *tuned],
         "Predicts": [model.question.sentence, *sentences.asked_at(model.question)]
         if model.question
-        else [f"Whether {model.target.column} {classes}."],
+        else [predicts],
         "Data period": _period(summary),
         "Rows": _rows(model),
         "Validation": _validation(model, summary),
@@ -36,9 +38,7 @@ def model_card(
         "Settings": [*settings, f"All {'others' if settings else 'settings'} are the defaults."]
         if record
         else ["That release did not record them."],
-        "Decision and costs": (sentences.terms(point) or [sentences.headline(point)])
-        if point
-        else ["The job has none."],
+        "Decision and costs": terms or ["The job has none."],
     }
 
 

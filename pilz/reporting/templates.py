@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from pilz.evaluation.amounts.sentences import merits_table
 from pilz.evaluation.sentences import figure, money, percent, percent_range
 from pilz.evaluation.summary import Summary
 
@@ -13,6 +14,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {
+    "merits": merits_table,
     "money": money,
     "percent": percent,
     "percent_range": percent_range,

@@ -51,8 +51,8 @@ class Decision(Section):
     """Flag as many rows as keep at least this share of them right."""
     min_recall: float | None = Field(default=None, gt=0, le=1)
     """Flag as few rows as catch at least this share of the target rows."""
-    threshold: float | None = Field(default=None, ge=0, le=1)
-    """Flag from this probability on."""
+    threshold: float | None = None
+    """Flag from this probability on, or from this expected amount."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:

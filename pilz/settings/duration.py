@@ -41,7 +41,8 @@ class Span:
 
     def __str__(self) -> str:
         units = [unit for unit in ("day", "hour") if not self.seconds % SECONDS[unit]]
-        unit = "month" if self.months else next(iter(units), "minute")
+        shortest = "day" if self.seconds > SECONDS["week"] else "minute"
+        unit = "month" if self.months else next(iter(units), shortest)
         count = self.months or self.seconds / SECONDS[unit]
         return f"1 {unit}" if count == 1 else f"{count:g} {unit}s"
 

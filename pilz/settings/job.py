@@ -25,12 +25,28 @@ class Target(Question):
     base_rate: float | None = Field(default=None, gt=0, lt=1)
     """The true share of target rows, where the table's is not."""
 
+    kind: Literal["classes", "amount"] | None = None
+    """Left out, it is an amount if it has an exposure, or is a number with more than 50 values."""
+    exposure: str | None = None
+    """For an amount: a column or SQL that it grows in proportion to. Never a feature."""
+
+    @property
+    def is_stated_amount(self) -> bool:
+        """Whether the job leaves no doubt that it predicts an amount."""
+        is_tally = bool(self.predict) and not self.predicted.operator
+        return self.kind == "amount" or bool(self.exposure) or is_tally
+
     @model_validator(mode="after")
     def _column_or_question(self) -> Self:
         if bool(self.column) == bool(self.predict):
             raise ValueError("give either `column`, or a question with `predict`")
         if self.predict and self.positive is not None:
             raise ValueError("remove `positive`, since `predict` says what counts as a yes")
+        if self.predict and (self.exposure or (self.kind == "amount" and self.predicted.operator)):
+            raise ValueError("remove `kind` and `exposure`, since `predict` says what is predicted")
+        if self.is_stated_amount and (self.kind == "classes" or self.positive is not None):
+            key = "kind: classes" if self.kind == "classes" else "positive"
+            raise ValueError(f"`{key}` is for classes, but the target is an amount")
         return self
 
     @property
@@ -101,6 +117,8 @@ class Score(Section):
     """Add the columns that raise each row's probability most."""
     contributions: bool = False
     """Add what each column gives to the row's log-odds."""
+    range: float | None = Field(default=None, ge=0.1, le=0.98)
+    """For an amount: add `low` and `high`, which hold this share of the outcomes."""
     allow_empty: bool = False
     """Let a source without rows empty the output, or its batch."""
 
@@ -186,6 +204,11 @@ class Job(Section):
             )
         elif not (self.source.key or target.events.pairs):
             raise ValueError("source.key is required, to say whom the question is about")
+        elif self.score.mode == "incremental" and not cutoff:
+            raise ValueError(
+                "score.mode incremental would keep the scores of rows that no longer qualify. "
+                "Use replace or append"
+            )
         elif self.holdout.time is not None:
             raise ValueError("remove holdout.time, since a question's time is its cutoff")
         return self

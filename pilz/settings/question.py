@@ -14,6 +14,8 @@ from pilz.settings.related import Related
 
 CUTOFF_DAY, LABEL, AT_STAKE = "cutoff", "label", "at_stake"
 """The columns that a question adds to the source's."""
+LAST_PERIOD, USUAL = "as_last_period", "usual_amount"
+"""For an amount it also adds the same tally up to the cutoff, over `within` and over `active`."""
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _TALLY = re.compile(
     r"\s*(?:(any|none)|(?:(count)|(sum|mean)\s*\((.+)\))"
@@ -140,8 +142,12 @@ class Question(Section):
     @field_validator("predict", "at_stake")
     @classmethod
     def _tally(cls, written: str | None, info: ValidationInfo) -> str | None:
-        if written is not None and Tally.of(written).operator and info.field_name == "at_stake":
-            raise ValueError("give count, sum(SQL) or mean(SQL), without a comparison")
+        found = _TALLY.fullmatch(written or "count")
+        if info.field_name == "at_stake" and not (found and not (found[1] or found[5])):
+            raise ValueError("give count, sum(SQL) or mean(SQL), such as sum(amount)")
+        sql = Tally.of(written or "count").sql or ""
+        if re.match(r"[^()']*\)", sql):
+            raise ValueError("give one sum or one mean, and no formula of several")
         return written
 
     @model_validator(mode="after")
@@ -166,6 +172,17 @@ class Question(Section):
     def staked(self) -> Tally | None:
         """What `at_stake` says."""
         return Tally.of(self.at_stake) if self.at_stake else None
+
+    @property
+    def past_tallies(self) -> dict[str, tuple[Tally, Span]]:
+        """The columns that tally events up to the cutoff, each with how far it looks back."""
+        usual, tallies = Span.of(self.active or self.within), {}
+        if self.staked:
+            tallies[AT_STAKE] = self.staked, usual
+        if not self.predicted.operator:
+            tallies[USUAL] = self.predicted, usual
+            tallies[LAST_PERIOD] = self.predicted, Span.of(self.within)
+        return tallies
 
     @property
     def measured_events(self) -> Events:
@@ -196,6 +213,9 @@ class Labelling:
     """No earlier cutoff is asked about, since the events were not yet recorded."""
     one_in: int = 1
     """The rows are a sample of the source, and each stands for so many."""
+    skipped: tuple[date, ...] = ()
+    is_dated: bool = False
+    """Whether the events carry only their date."""
     batch: date | None = None
     """Of rows with cutoffs of their own, only those that were scored on this day are labelled."""
 

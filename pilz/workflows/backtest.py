@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from pilz.codegen.flagging import costs_of
 from pilz.darkwing.aggregates.checks import check_costs
 from pilz.darkwing.relation import user_sql_of
 from pilz.errors import DataError, JobError
+from pilz.evaluation.amounts.evaluation import AmountBacktest, AmountPeriod, flagged_amount
+from pilz.evaluation.amounts.metrics import Outcomes, amount_metrics
 from pilz.evaluation.backtest import Backtest, BacktestPeriod, backtest_of
 from pilz.evaluation.decision.operating_point import outcome_over_time
 from pilz.evaluation.decision.thresholds import threshold_for
-from pilz.evaluation.timed_rows import TimedRows
+from pilz.evaluation.timed_rows import TimedRows, usual_batch
 from pilz.inspection.evidence import rarer_class_rows
 from pilz.learn.sampler import FixedSample, Rows
 from pilz.model.base import free_name
@@ -22,7 +24,7 @@ from pilz.model.model import StoredModel
 from pilz.model.training.split import SplitSpec
 from pilz.model.training.timeline import Timeline, period_starts
 from pilz.settings.decision import Decision
-from pilz.workflows.evaluate import batch_rows, usual_batch
+from pilz.workflows.evaluate import batch_rows
 from pilz.workflows.preparation.columns import screened_columns
 from pilz.workflows.preparation.prepare import sampled_source
 from pilz.workflows.preparation.sample import TrainingSample
@@ -41,7 +43,9 @@ _FEWEST_ROWS = 10
 """Of each class, for a model to be trained."""
 
 
-def backtest(job: JobOrData, *, periods: int = 6, **options: Unpack[Options]) -> Backtest:
+def backtest(
+    job: JobOrData, *, periods: int = 6, **options: Unpack[Options]
+) -> Backtest | AmountBacktest:
     """Train at each of some past moments on what was known then, and measure what came next.
 
     It writes nothing. All models learn from one sample, so no period costs a scan.
@@ -69,7 +73,7 @@ def _with_costs(run: Run, source: TrainingSource) -> TrainingSource:
 
 def _replayed(
     run: Run, planned: SplitSpec, sample: TrainingSample, periods: int, batch: int | None
-) -> Backtest:
+) -> Backtest | AmountBacktest:
     source = sample.source
     timeline, labels = _forward_timeline(sample.split), source.classes.labels
     if run.job.decision and len(labels) > 2:
@@ -79,21 +83,29 @@ def _replayed(
     batch = batch or usual_batch(run.job.decision, timeline, rows.sampling_weight.sum())
     starts = _starts(timeline, rows, periods, len(labels))
     number = np.searchsorted(starts, times, side="right") - 1
-    by_model = []
+    by_model: list[list[Any]] = []
     for at, start in enumerate(starts):
         run.progress(f"Training as of {timeline.shown(start)}")
         known = rows.where(timeline.is_known_at(start, times))
         model = _trained_then(run, planned, sample, known)
-        measured = []
+        measured: list[BacktestPeriod | AmountPeriod] = []
         for later in range(at, len(starts)):
             inside = rows.where(number == later).read_as(model.inputs)
             log_odds = model.log_odds_by_fold(inside.values, np.zeros_like(inside.label))
             timed = TimedRows.of(timeline, inside, log_odds, list(source.extras))
+            if model.amount:
+                found, decision = Outcomes.of(model.amount, inside, log_odds), run.job.decision
+                flagged = flagged_amount(found, decision, batch, timed) if decision else None
+                metrics = amount_metrics(found, timeline.shown(starts[later]))
+                measured.append(AmountPeriod(metrics, round(known.sampling_weight.sum()), flagged))
+                continue
             figures = timed.figures(timeline.shown(starts[later]), rarest if labels[2:] else 0)
             period = BacktestPeriod(figures, round(known.sampling_weight.sum()))
             measured.append(_decided(period, timed, model, run.job.decision, batch))
         by_model.append(measured)
     time = str(run.job.stated_time) if timeline.is_sql else timeline.time.name
+    if source.amount:
+        return AmountBacktest.of(source.amount.column, time, by_model)
     positive = labels[rarest if labels[2:] else 1].name
     return backtest_of(source.classes.column.name, positive, time, by_model)
 

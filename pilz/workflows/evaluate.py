@@ -22,23 +22,30 @@ from pilz.darkwing.relation import user_sql_of
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.darkwing.targets.question import source_rows
 from pilz.errors import DataError, JobError
+from pilz.evaluation.amounts.evaluation import AmountEvaluation
 from pilz.evaluation.classes.counts import Counts
 from pilz.evaluation.decision.thresholds import threshold_for
-from pilz.evaluation.figures import Evaluation, Measured, evaluation_of, kept_basis, training_basis
+from pilz.evaluation.figures import (
+    Evaluation,
+    Measured,
+    evaluation_of,
+    kept_basis,
+    measured_basis,
+    training_basis,
+)
 from pilz.evaluation.intervals import design_effect
-from pilz.evaluation.timed_rows import TimedRows
+from pilz.evaluation.timed_rows import TimedRows, usual_batch
 from pilz.learn.sampler import Rows
 from pilz.model.base import Ints
 from pilz.model.model import StoredModel
 from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
-from pilz.model.training.timeline import SEEN_BY_ALL, Timeline
-from pilz.settings.decision import Decision
 from pilz.settings.source import Source
 from pilz.workflows.questions.labelling import with_model_labels
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.amounts import amounts_evaluated
 from pilz.workflows.training.tuning import cross_calibrated, was_tuned_on
 
 
@@ -49,7 +56,7 @@ def evaluate(
     where: str | None = None,
     by: str | None = None,
     **options: Unpack[Options],
-) -> Evaluation:
+) -> Evaluation | AmountEvaluation:
     """Measure the model on rows that it never saw: the holdout, or a table or file `on`."""
     with started(job, options, on=on, where=where) as run:
         model = run.model()
@@ -58,11 +65,13 @@ def evaluate(
 
 def evaluated(
     run: Run, model: StoredModel, by: str | None = None, *, to_share: bool = False
-) -> Evaluation:
+) -> Evaluation | AmountEvaluation:
     """An evaluation `to_share` names no value of `by` that few rows hold."""
     job, decision = run.job, run.job.decision
     if decision:
         threshold_for(decision, model)  # refuses before any scan
+    if model.amount:
+        return amounts_evaluated(run, model, by, batch_rows(run), to_share=to_share)
     needs_rows = bool(by or job.evaluate.source or (decision and decision.costs_by_row))
     measured = Measured(kept_basis(model))
     if needs_rows or job.source.storage == "frame" or not (model.tuning and model.tuning.on_rows):
@@ -75,8 +84,12 @@ def evaluated(
             measured = Measured(f"{kept_basis(model)}, as counted in training")
     if to_share and measured.counts:
         measured = replace(measured, counts=measured.counts.without_rare_segments())
-    training = model.training
-    batch = batch_rows(run) or usual_batch(decision, training.split.timeline, training.rows)
+    training, timed = model.training, measured.timed
+    batch = (
+        batch_rows(run)
+        or (timed and timed.latest_batch)
+        or usual_batch(decision, training.split.timeline, training.rows)
+    )
     return evaluation_of(model, measured, decision, batch)
 
 
@@ -91,12 +104,8 @@ def _measured(run: Run, model: StoredModel, by: str | None) -> Measured:
         )
         counts = replace(counts, bands=parts.bands) if parts else counts
     is_new = sample.is_new[sample.usable]
-    if is_new.all():
-        return Measured("rows that the model never saw", counts, by, timed)
-    if is_new.any():
-        return Measured(f"new rows and {training_basis(model)}", counts, by, timed)
-    if is_picked or not (model.tuning and model.target.has_one_score):
-        return Measured(training_basis(model), counts, by, timed)
+    if is_new.any() or is_picked or not (model.tuning and model.target.has_one_score):
+        return Measured(measured_basis(model, is_new), counts, by, timed)
     sizes: Sequence[float] = model.training.class_rows
     if model.training.split.forward:  # whose rows are the latest, at a rate of their own
         sizes = (
@@ -122,8 +131,6 @@ def counted(
 ) -> tuple[Counts, OutOfSample, TimedRows | None]:
     """Return the rows that the model never saw, counted by probability, and the sample that told
     them.
-
-    With `as_deployed`, forward folds do not stand in for the model, which knows more than they.
     """
     engine, decision = table.engine, run.job.decision
     values = costs_of(decision, user_sql_of(source, engine.dialect))
@@ -135,10 +142,7 @@ def counted(
         extras[segment] = by
     table = replace(table, extras=extras)
     sample = sampled(table, model, is_training=run.is_training_source(source))
-    if as_deployed and model.training.split.forward:
-        sample = replace(
-            sample, held_out_by=np.where(sample.is_new, sample.held_out_by, SEEN_BY_ALL)
-        )
+    sample = sample.as_deployed(model) if as_deployed else sample
     sample.refuse_if_none()
     rows, held_out_by = sample.rows.where(sample.usable), sample.held_out_by[sample.usable]
     is_tuned_on = was_tuned_on(model, rows)
@@ -202,10 +206,3 @@ def _last_batch(run: Run) -> int | None:
     with suppress(DataError, JobError), store_of(run, writable=False) as store:
         return next((each.rows for each in reversed(store.runs()) if each.rows), None)
     return None
-
-
-def usual_batch(decision: Decision | None, timeline: Timeline | None, rows: float) -> int | None:
-    """A capacity must be a share of something: before any run, of the training rows of one time."""
-    if not (decision and (decision.capacity or (timeline and timeline.at_cutoffs))):
-        return None
-    return timeline.usual_batch(rows) if timeline else round(rows)

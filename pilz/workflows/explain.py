@@ -1,8 +1,8 @@
 """`pilz explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -10,19 +10,19 @@ from pilz.codegen.conditions import Scope
 from pilz.darkwing.aggregates.rule_counts import count_regions
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.out_of_sample import labelled_table, sampled
+from pilz.darkwing.splits.table import LabelledTable
 from pilz.evaluation.classes.scorecard import card_of
 from pilz.evaluation.explanation import CountedRule, Explanation, TreeLine
 from pilz.evaluation.figures import training_basis
 from pilz.evaluation.intervals import Estimate, share_of_sums
 from pilz.inspection.explaining.effects import effect_curve
 from pilz.inspection.explaining.pair_tables import class_of_pair, pair_shares, pair_table
+from pilz.inspection.explaining.rates import predicted_name, rate_among
 from pilz.inspection.explaining.rules import strongest_rules
 from pilz.learn.sampler import Region, Rows
-from pilz.model.base import Floats
 from pilz.model.conditions import NodePath, Step
 from pilz.model.ensemble import Ensemble
 from pilz.model.model import StoredModel
-from pilz.model.predictor import probabilities
 from pilz.model.training.split import Role
 from pilz.model.trees import Split
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
@@ -110,14 +110,12 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
             for part in _nodes(_Part(label, ensemble, ()), tree)
         ]
         regions = [Region(), *(part.region for part in (*rules, *nodes))]
-        everything, *counts = count_regions(
-            table, regions, Role.HOLDOUT if holdout_is_known else None
-        )
+        everything, *counts = _counted(model, table, rows, regions, holdout_is_known)
     pairs, by_name = pair_shares(model.predictor, few, _PAIRS), {c.name: c for c in model.columns}
     counted = [
         _rule(engine, model, part, words[part.label], inside, everything)
         for part, inside in zip(rules, counts, strict=False)
-        if inside[0].sum() >= FEWEST_ROWS_SHOWN
+        if inside.rows >= FEWEST_ROWS_SHOWN
     ]
     plain, labels = Words(model.columns, (), rows.values, names), model.target.modelled
     important = [n for n, share in model.training.importances.items() if share >= _IMPORTANT]
@@ -132,8 +130,8 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
             pair_table(
                 [by_name[c] for c in pair.columns],
                 rows,
-                rows.label == labels[at],
-                model.target.classes[labels[at]],
+                model.target,
+                labels[at],
             )
             for at, pair in class_of_pair(predictor, few, _TABLES)
             if (rows.label == labels[at]).any()
@@ -141,6 +139,7 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
         effects=list(filter(None, curves)),
         scorecard=card_of(model, words[labels[0]].unabridged()),
         names=names,
+        is_amount=bool(model.amount),
         tree=[
             _line(model, part, words[part.label], inside)
             for part, inside in zip(nodes, counts[len(rules) :], strict=True)
@@ -167,40 +166,70 @@ def _nodes(above: _Part, tree: Split) -> Iterator[_Part]:
             yield replace(part, points=child)
 
 
-def _rate(counts: Floats, label: int) -> Estimate | None:
-    """Make a rule of one region of `count_regions`."""
-    weight, squares = ([each[label], each.sum() - each[label]] for each in counts[1:])
-    return share_of_sums(weight, squares)
+class _Counted(NamedTuple):
+    """The rows of a region, their weight, and the rate of each class among them."""
+
+    rows: int
+    weight: float
+    rates: list[Estimate | None]
+
+
+def _counted(
+    model: StoredModel,
+    table: LabelledTable,
+    rows: Rows,
+    regions: Sequence[Region],
+    on_holdout: bool,
+) -> list[_Counted]:
+    """The engine counts classes. The sample holds the large amounts, so it serves for those."""
+    if model.amount:
+        among = (rows.role == Role.HOLDOUT) | (not on_holdout)
+        masks = (among & region.holds(rows.values) if region.path else among for region in regions)
+        return [
+            _Counted(
+                round(rows.sampling_weight @ m),
+                rows.weight @ m,
+                [None, rate_among(rows, m, model.amount, 1)],
+            )
+            for m in masks
+        ]
+    found = []
+    for count, *sums in count_regions(table, regions, Role.HOLDOUT if on_holdout else None):
+        apart = ([[each[at], each.sum() - each[at]] for each in sums] for at in range(len(count)))
+        found.append(
+            _Counted(round(count.sum()), sums[0].sum(), [share_of_sums(*each) for each in apart])
+        )
+    return found
 
 
 def _rule(
-    engine: Engine, model: StoredModel, part: _Part, words: Words, counts: Floats, every: Floats
+    engine: Engine, model: StoredModel, part: _Part, words: Words, counts: _Counted, every: _Counted
 ) -> CountedRule:
     condition, plain = part.path[0].condition, Scope.of_source(model.columns, engine.dialect)
-    rate, base = _rate(counts, part.label), _rate(every, part.label)
+    rate, base = counts.rates[part.label], every.rates[part.label]
     return CountedRule(
-        predicts=model.target.classes[part.label],
+        predicts=predicted_name(model.target, part.label),
         words=words.condition(condition),
         in_full=words.unabridged().condition(condition),
         sql=None if part.region.derived else engine.sql(plain.condition(condition)),
-        rows=round(counts[0].sum()),
-        support=float(counts[1].sum() / every[1].sum()),
+        rows=counts.rows,
+        support=float(counts.weight / every.weight),
         rate=rate,
-        lift=rate.value / base.value if rate and base and base.value else None,
+        lift=rate.value / base.value if rate and base and base.value > 0 else None,
     )
 
 
-def _line(model: StoredModel, part: _Part, words: Words, counts: Floats) -> TreeLine:
+def _line(model: StoredModel, part: _Part, words: Words, counts: _Counted) -> TreeLine:
     step, ensemble, probability = part.path[-1], part.ensemble, None
     if part.points is not None and model.target.has_one_score:
         log_odds = np.array([[ensemble.intercept + ensemble.slope * part.points]])
-        probability = float(probabilities(log_odds)[0, 1])
+        probability = float(model.target.predicted(log_odds)[0, 1])
     return TreeLine(
-        model.target.classes[part.label],
+        predicted_name(model.target, part.label),
         len(part.path) - 1,
         f"if {words.condition(step.condition)}" if step.holds else "otherwise",
         part.points is not None,
         probability,
-        round(counts[0].sum()),
-        _rate(counts, part.label),
+        counts.rows,
+        counts.rates[part.label],
     )

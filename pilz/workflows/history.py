@@ -44,7 +44,7 @@ class Kept:
     saved_at: datetime
     rows: int
     trees: int
-    log_loss: float
+    log_loss: float | None
     """On its own held-out rows, so not for comparing with another model's."""
     tuned_from: str | None
     until: str | None
@@ -112,6 +112,6 @@ def compare(
 def _kept(model: StoredModel, file: Path) -> Kept:
     training, saved = model.training, datetime.fromtimestamp(int(file.stat().st_mtime), UTC)
     parent = model.tuning.parent if model.tuning else None
-    loss = log_loss_of(training.held_out)
+    loss = None if model.amount else log_loss_of(training.held_out)
     until = timeline.shown(timeline.final) if (timeline := training.split.timeline) else None
     return Kept(model.id, saved, training.rows, training.trees, loss, parent, until)

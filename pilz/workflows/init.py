@@ -118,7 +118,10 @@ def init(
 
 def _asked(target: str | None, *question: str | Path | None) -> dict[str, Any]:
     """Return the keys of the question, if the options ask one."""
-    if bool(target) == any(question) or any(question) != all(question):
+    if not target and any(question) and not all(question):
+        absent = ("--events", "--predict", "--within")[[*map(bool, question)].index(False)]
+        raise JobError(f"A question needs {absent} too.")
+    if bool(target) == any(question):
         raise JobError(
             "Give either --target, the column to predict, or a question, as in --events orders "
             '--predict none --within "60 days".'
@@ -173,6 +176,7 @@ def _findings(
         time=timeline.time.name if timeline and not timeline.is_sql else None,
         needs_password=without_secret(job.source.url) != job.source.url,
         related=job.features.related if has_related else (),
+        mean=source.amount.mean if source.amount else None,
         cutoff=job.stated_cutoff or cutoff.name if cutoff else None,
     )
 

@@ -6,17 +6,18 @@ from typing import Any
 
 import polars as pl
 
+from pilz.codegen.amounts import exposure_of
 from pilz.codegen.dialects import dialect_named
 from pilz.codegen.export import Form, exported
 from pilz.codegen.scoring import Scoring
-from pilz.codegen.user_sql import table_rows
+from pilz.codegen.user_sql import UserSql, table_rows
 from pilz.cores import claim_thread_pool
 from pilz.darkwing.sources.frames import as_polars, columns_of, is_pandas
 from pilz.errors import JobError
 from pilz.evaluation.comparison import Comparison
 from pilz.evaluation.summary import Summary, summary_of
 from pilz.model.format.file import load_model, save_model
-from pilz.model.model import StoredModel
+from pilz.model.model import ASKED_IN_AN_ENGINE, StoredModel
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,16 +57,19 @@ class Model:
         inputs, frame = self.stored.inputs, frame if is_pandas(frame) else as_polars(frame)
         if len(frame) > 1:
             claim_thread_pool()
-        columns = columns_of(frame, [column.name for column in inputs], inputs)
+        columns = columns_of(frame, self.stored.columns_to_score, inputs)
         return self.stored.scores(self.stored.probabilities(columns, len(frame)))
 
     def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
         """One SELECT that scores `table`."""
-        if self.stored.related_inputs.tables or self.stored.question:
+        if self.stored.question:
+            raise JobError(ASKED_IN_AN_ENGINE)
+        if self.stored.related_inputs.tables:
             raise JobError("Only the job says where the related tables are. Use pilz.export.")
         written_in, keys = dialect_named(dialect), (key,) if isinstance(key, str) else tuple(key)
         source = table_rows(table, "table", written_in)
-        return exported(Scoring(self.stored, source, keys), written_in, Form())
+        exposure = exposure_of(self.stored.amount, None, UserSql(written_in, None))
+        return exported(Scoring(self.stored, source, keys, exposure=exposure), written_in, Form())
 
     def save(self, path: str | Path) -> None:
         """Write it to a file that `load` reads."""

@@ -17,20 +17,24 @@ from pilz.darkwing.related.tables import uses_as_of, with_related
 from pilz.darkwing.relation import Relation, mentions_as_of, user_sql_of
 from pilz.darkwing.sources.schema_matching import adapted
 from pilz.darkwing.sources.stated_time import time_span
+from pilz.darkwing.splits.table import LabelledTable
 from pilz.darkwing.stores.base import Store
 from pilz.darkwing.stores.ledger import Entry
 from pilz.darkwing.targets.column import has_labels
 from pilz.darkwing.targets.question import source_rows
 from pilz.darkwing.targets.weights import or_one, weight_of
 from pilz.errors import DataError, JobError, listing
+from pilz.evaluation.amounts.metrics import Outcomes
 from pilz.evaluation.classes.counts import Counts
 from pilz.evaluation.monitoring.drift import (
     Shift,
     as_probabilities,
+    expected_histogram,
     log_odds_histogram,
     probability_histogram,
 )
 from pilz.evaluation.monitoring.findings import Monitoring, label_checks, shifts
+from pilz.evaluation.monitoring.performance import Check, amount_checks
 from pilz.model.model import StoredModel
 from pilz.model.training.profile import Distribution
 from pilz.settings.source import Source
@@ -39,6 +43,7 @@ from pilz.workflows.questions.labelling import labelled_batch
 from pilz.workflows.scoring.recording import store_of
 from pilz.workflows.session.options import JobOrData, Options
 from pilz.workflows.session.run import Run, started
+from pilz.workflows.training.amounts import outcomes_of
 
 _MANY_LEAVES = 100
 """With fewer, the folds' scores are not like the model's own."""
@@ -85,7 +90,7 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     scores = log_odds_bins(engine, relation.select, model.inputs, model.predictor, then, weight)
     if not (rows := count_rows(engine, relation) if weight else sum(scores[0])):
         raise DataError(f"{section} has no rows to compare with training. Check it and `where`.")
-    counts = None
+    counts: Counts | Outcomes | None = None
     labelled = (
         source if not job.asking and has_labels(engine, relation, model.target.column) else None
     )
@@ -95,7 +100,7 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
         run.progress("Scoring labelled rows")
         try:
             table = labelled_table(engine, model, labelled, section, job)
-            counts = counted(run, model, table, labelled, as_deployed=True)[0]
+            counts = _as_deployed(run, model, table, labelled)
         except UnknownRowsError:  # rows that it may have trained on prove nothing
             counts = None
     shifted = _score_shifts(run, model, then, scores)
@@ -106,6 +111,14 @@ def _source_now(run: Run, engine: Engine, model: StoredModel, relation: Relation
     return _findings(
         run, model, rows, feature_bins(engine, relation.select, model, weight), shifted, counts
     )
+
+
+def _as_deployed(
+    run: Run, model: StoredModel, table: LabelledTable, source: Source
+) -> Counts | Outcomes:
+    if model.amount:
+        return outcomes_of(run, model, table, source, as_deployed=True)[2]
+    return counted(run, model, table, source, as_deployed=True)[0]
 
 
 def _batch_weight(run: Run, engine: Engine, model: StoredModel, relation: Relation) -> Value | None:
@@ -127,7 +140,7 @@ def _score_shifts(
     *,
     alerting: bool = True,
 ) -> list[Shift]:
-    binned = zip(model.target.probability_columns, zip(then, now, strict=True), strict=True)
+    binned = zip(model.target.score_columns, zip(then, now, strict=True), strict=True)
     return shifts(model, run.job, dict(binned), alerting=alerting)
 
 
@@ -170,12 +183,14 @@ def _past_batch(run: Run, store: Store, entry: Entry, model: StoredModel) -> Mon
         if is_own
         else [probability_histogram(each) for each in training.held_out]
     )
+    if training.amounts:
+        then = [expected_histogram(training.amounts)]
     now = probability_bins(store.writer, scores, model, then)
     if not sum(now[0]):
         raise DataError(f"{store.name} no longer holds the batch {entry.as_of}.")
     # One day's scores follow its calendar, and other predictors made the out-of-fold ones.
     is_like = is_own or (training.leaves > _MANY_LEAVES and not training.split.forward)
-    comparable = bool(profile.log_odds) and not profile.timeless and is_like
+    comparable = bool(profile.log_odds) and not (profile.timeless or model.amount) and is_like
     shifted = _score_shifts(run, model, then, now, alerting=comparable)
     counts = _arrived_labels(run, store, model, scores, entry.as_of)
     return _findings(run, model, entry.rows, json.loads(entry.bins or "{}"), shifted, counts)
@@ -193,7 +208,7 @@ def _is_settled(model: StoredModel, as_of: date | None) -> bool:
 
 def _arrived_labels(
     run: Run, store: Store, model: StoredModel, scores: Select, day: date | None
-) -> Counts | None:
+) -> Counts | Outcomes | None:
     """Take them from evaluate.source if the job has one, else the scoring or training source."""
     job, key = run.job, run.job.scoring_source.key
     scored = job.scoring_source
@@ -221,6 +236,8 @@ def _arrived_labels(
                     return counts
             except UnknownRowsError:
                 return None
+            if model.amount:
+                continue
             classes = weighted_classes(engine, relation, model, source, section, job)
             costs = costs_of(job.decision, user_sql_of(source, engine.dialect))
             counts = count_batch(engine, scores, model, (relation, classes), key, costs)
@@ -231,18 +248,15 @@ def _arrived_labels(
 
 def _if_trained_on(
     run: Run, engine: Engine, model: StoredModel, source: Source, section: str, scores: Select
-) -> Counts | None:
+) -> Counts | Outcomes | None:
     """A stored score of a training row would flatter the model, so such a batch is scored anew."""
     in_batch = has_key_in(engine, scores, run.job.scoring_source.key)
     try:
         table = labelled_table(engine, model, source, section, run.job, in_batch)
     except DataError:  # labels alone, or none for this batch
         return None
-    return (
-        counted(run, model, table, source, as_deployed=True)[0]
-        if sampled(table, model).has_copies
-        else None
-    )
+    needs_scoring = model.amount or sampled(table, model).has_copies
+    return _as_deployed(run, model, table, source) if needs_scoring else None
 
 
 def _findings(
@@ -251,10 +265,16 @@ def _findings(
     rows: int,
     bins: dict[str, list[int]],
     scores: list[Shift],
-    counts: Counts | None,
+    counts: Counts | Outcomes | None,
 ) -> Monitoring:
     histograms = model.training.profile.columns
-    labelled = counts.by_probability(model.target.modelled[0]).ranking.weight.sum() if counts else 0
+    labelled, checks = 0.0, list[Check]()
+    if isinstance(counts, Outcomes) and model.training.amounts:
+        labelled = counts.weight.sum()
+        checks = amount_checks(model.training.amounts, counts, run.job.monitor.max_gap)
+    elif isinstance(counts, Counts):
+        labelled = counts.by_probability(model.target.modelled[0]).ranking.weight.sum()
+        checks = label_checks(model, run.job, counts, rows)
     return Monitoring(
         model_id=model.id,
         target=model.target.column,
@@ -263,5 +283,5 @@ def _findings(
         features=shifts(model, run.job, {c: (histograms[c], binned) for c, binned in bins.items()}),
         scores=scores,
         labelled_rows=round(labelled),
-        checks=label_checks(model, run.job, counts, rows) if counts else [],
+        checks=checks,
     )

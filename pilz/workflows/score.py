@@ -104,6 +104,7 @@ def _checked(
         source = source.model_copy(update={"as_of": recording.entry.as_of})
     run.progress("Checking the rows")
     own = source_rows(engine, source, job.scoring_section, model.columns)
+    asked_on = own.asked_on
     relation = with_related(engine, own, model.related_inputs, job, source)
     relation = adapted(engine, relation, model.inputs, job.scoring_section)
     for part in source.key:
@@ -121,7 +122,7 @@ def _checked(
         )
     else:
         own = relation
-    checked = check_rows(engine, own, scoring)
+    checked = replace(check_rows(engine, own, scoring), asked_on=asked_on)
     if job.decision:
         whole_batch = checked.rows if job.score.mode != "incremental" else 0
         check_capacity(job.decision, model, job.decision.batch_size or whole_batch)
@@ -206,7 +207,11 @@ def _into_store(run: Run, store: Store, recording: Recording, force: bool) -> Sc
                 recording.note(error=" ".join(["Published with --force.", *doubts])[:MOST_ERROR])
             run.progress("Writing")
             store.writer.end_streaming()
-            facts = {key: getattr(totals, key) for key in ("rows", "flagged", "mean_probability")}
+            facts = {
+                "rows": totals.rows,
+                "flagged": totals.flagged,
+                "mean_probability": totals.mean,
+            }
             done = recording.ended("succeeded", **facts)
             if old and not totals.rows:
                 store.record(done)
@@ -264,6 +269,6 @@ def _result(
         capacity=flagging.capacity if flagging else None,
         question=scoring.model.question.sentence if scoring.model.question else None,
         events_until=(run.job.scoring_source.as_of or now().date())
-        if uses_as_of(scoring.source) or run.job.asking
-        else None,
+        if uses_as_of(scoring.source)
+        else checked.asked_on,
     )

@@ -36,7 +36,7 @@ def tune(
             tuned = _refitted(with_model_labels(run, model, only_later=True), model)
         elif on or where:
             raise JobError("Give either --base-rate or rows to tune on, not both.")
-        elif not model.target.has_one_score:
+        elif model.amount or not model.target.has_one_score:
             raise JobError("--base-rate needs a binary target. Tune on labelled rows with --on.")
         elif not 0 < base_rate < 1:
             raise JobError(

@@ -74,11 +74,11 @@ def test_no_more_trees_are_reported_than_were_allowed(most):
 
 
 def test_rows_are_thinned_by_their_strata_whatever_is_predicted():
-    label, zeros = RNG.integers(50, size=5000), np.zeros(5000, dtype=np.int64)
-    rows = Rows({}, label, np.ones(5000), zeros, zeros, sampled_by=(label == 49).astype(np.int64))
+    amount, zeros = RNG.integers(50, size=5000) * 1.0, np.zeros(5000, dtype=np.int64)
+    rows = Rows({}, (amount == 49).astype(np.int64), np.ones(5000), zeros, zeros, amount=amount)
     few = rows.thinned(1000)
-    assert (few.label == 49).sum() == (label == 49).sum() and len(few) == 1000
-    assert np.average(few.label, weights=few.weight) == pytest.approx(label.mean(), rel=0.05)
+    assert (few.amount == 49).sum() == (amount == 49).sum() and len(few) == 1000
+    assert np.average(few.amount, weights=few.weight) == pytest.approx(amount.mean(), rel=0.05)
 
 
 def test_an_entitys_repeated_outcome_is_no_evidence_for_correcting_a_bin():

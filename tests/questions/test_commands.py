@@ -189,6 +189,8 @@ def test_bad_input(project, target, cause):
 def test_a_model_answers_only_its_own_question(shop):
     with pytest.raises(pilz.JobError, match="within is '60 days', but the model was trained"):
         pilz.score(shop[0].job, target={"within": "60 days"})
+    with pytest.raises(pilz.JobError, match="join is 'amount'"):
+        pilz.score(shop[0].job, overrides={"target.events.join": {"amount": "id"}})
     with pytest.raises(pilz.DataError, match="No row qualifies on 2026-01-01"):
         pilz.score(shop[0].job, as_of="2026-01-01")
 
@@ -220,3 +222,59 @@ def test_init_drafts_the_job(tmp_path, events, predict, key, value):
     assert [each.title for each in found.joinable] == ["tiers"] and "state" in found.columns
     assert f"  {key}: {value}\n" in found.path.read_text()
     assert pilz.train(found.path, train={"n_trees": 4}).summary.rows == found.rows
+
+
+def test_dated_events_that_end_yesterday_are_scored_as_of_then(project):
+    dated = ORDERS.with_columns(pl.col("ordered_at").dt.date())
+    asked(project).warehouse.load("orders", dated)
+    pilz.train(project.job)
+    assert pilz.score(project.job, as_of="2024-12-01").events_until == date(2024, 12, 1)
+    complete = project.read()["probability"]
+    project.warehouse.load("orders", dated.filter(pl.col("ordered_at") < AS_OF))
+    assert pilz.score(project.job, as_of=AS_OF).events_until == date(2024, 12, 1)
+    assert project.read()["probability"].equals(complete)
+    assert "CURRENT_DATE AS DATE) AS TIMESTAMP) - INTERVAL '86400'" in pilz.export(project.job).sql
+
+
+def test_no_event_before_any_cutoff_and_an_overwritten_status():
+    status = pl.when(pl.col("id").is_in(ORDERS["customer_id"].implode()) & (pl.col("id") % 4 > 0))
+    people = PEOPLE.select(
+        "id", "joined", "plan", stage=status.then(pl.lit("buyer")).otherwise(pl.lit("new"))
+    )
+    target = lapse(
+        ORDERS.filter(pl.col("customer_id") % 4 > 0), predict="any", active=None, within=7
+    )
+    model = pilz.train(
+        people, source={"key": "id"}, target=target, features={"cutoff": "joined - 1"}
+    )
+    assert "plan" in model.summary.importances and "stage" in model.summary.left_out
+
+
+def test_todays_values_stay_out_by_every_route(project):
+    asked(project).warehouse.load("profile", PEOPLE.select("id", "state", tier="plan"))
+    related = [
+        {"table": project.table("profile"), "join": "id"},
+        {"table": project.table("data"), "join": "id", "time": "joined"},
+    ]
+    model = pilz.train(project.job, features={"related": related, "keep": "tier of profile"})
+    assert {"state of profile", "state of data"} <= model.summary.left_out.keys()
+    assert "tier of profile" not in model.summary.left_out
+
+
+def test_a_gap_in_the_events_makes_no_labels():
+    people, orders = raw_shop(500)
+    gap = pl.col("ordered_at").is_between(datetime(2024, 6, 1), datetime(2024, 7, 10))
+    unmarked = pl.when(pl.col("ordered_at") < datetime(2025, 1, 1)).then("status")
+    target = lapse(orders.filter(~gap).with_columns(status=unmarked), every="monday")
+    target["events"]["where"] = "status = 'ok'"
+    found = pilz.labels(people, source={"key": "id"}, target=target)
+    assert found.known_until == datetime(2025, 1, 1)
+    assert max(each.rate for each in found.cutoffs if each.trains) < 0.6
+    assert max(each.rate for each in found.cutoffs) == 1
+
+
+def test_a_large_source_with_an_event_that_happens_once_is_sampled(monkeypatch):
+    monkeypatch.setattr(labelling, "_ENOUGH_ROWS", 1000)
+    monkeypatch.setattr(labelling, "_ENOUGH_RARE", 50)
+    target = {"predict": "any", "events": {"time": "left_on"}, "within": 30, "since": "joined"}
+    assert pilz.train(PEOPLE, source={"key": "id"}, target=target).stored.question.one_in > 1

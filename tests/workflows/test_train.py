@@ -30,7 +30,7 @@ CUSTOMERS = tables.customers(600)
         ),
         (CUSTOMERS.clear(), {}, "no rows"),
         (CUSTOMERS, {"train": {"n_tree": 1}}, "unknown key"),
-        (CUSTOMERS.with_columns(churned="price"), {}, "looks like regression"),
+        (CUSTOMERS.with_columns(churned="price"), {"target": {"kind": "classes"}}, "50"),
         (CUSTOMERS.rename({"churned": "churn"}), {}, "no such column. Did you mean 'churn'"),
         (CUSTOMERS, {"features": {"exclude": "pirce"}}, "features.exclude names 'pirce'"),
         (CUSTOMERS, {"features": {"include": "churned"}}, "which is the target"),

@@ -5,8 +5,10 @@ from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from pilz.cli.output import table
+from pilz.cli.texts.amounts import amount_backtest, amount_evaluation
 from pilz.cli.texts.learning import SLICE_HEAD, metrics, slice_cells, slices
 from pilz.evaluation import sentences
+from pilz.evaluation.amounts.evaluation import AmountBacktest, AmountEvaluation
 from pilz.evaluation.backtest import Backtest, Staleness
 from pilz.evaluation.classes.curves import CurvePoint
 from pilz.evaluation.comparison import Comparison
@@ -21,11 +23,20 @@ if TYPE_CHECKING:  # so that printing one result does not load every command
 
 _RECALLS = (0.1, 0.25, 0.5, 0.75, 0.9)
 _IMPORTANCES = 20
-_FIGURES = {"log_loss": "Log loss", "average_precision": "Average precision", "roc_auc": "ROC AUC"}
+_FIGURES = {
+    "log_loss": "Log loss",
+    "average_precision": "Average precision",
+    "roc_auc": "ROC AUC",
+    "deviance": "Deviance",
+    "mean_absolute_error": "Mean absolute error",
+}
 
 
-def evaluation(result: Evaluation) -> Iterator[str]:
+def evaluation(result: Evaluation | AmountEvaluation) -> Iterator[str]:
     """The metrics, the decision, the curves and the segments."""
+    if isinstance(result, AmountEvaluation):
+        yield from amount_evaluation(result)
+        return
     yield f"Model {result.model_id}, on {result.classes[0].metrics.rows:,} {result.basis}:"
     yield from metrics(result.target, {c.name: c.metrics for c in result.classes}, result.log_loss)
     if point := result.operating_point:
@@ -90,8 +101,11 @@ def _at_recalls(curve: Sequence[CurvePoint]) -> list[CurvePoint]:
     )
 
 
-def backtest(result: Backtest) -> Iterator[str]:
+def backtest(result: Backtest | AmountBacktest) -> Iterator[str]:
     """Each period under the model of its start, and what older models lose."""
+    if isinstance(result, AmountBacktest):
+        yield from amount_backtest(result)
+        return
     yield f"Where {result.target} is {result.positive}, by a model trained at each period's start:"
     has_decision = any(period.flagged is not None for period in result.periods)
     has_saving = any(period.saving is not None for period in result.periods)
@@ -139,7 +153,7 @@ def explanation(result: Explanation) -> Iterator[str]:
     yield from (
         f"Model {result.model_id}",
         "",
-        "Features, by their share of the movement in log-odds:",
+        "Features, by their share of the movement in the scores:",
     )
     yield from table(
         [[result.name(n), percent(share)] for n, share in result.importances.items()][:_IMPORTANCES]
@@ -152,15 +166,21 @@ def explanation(result: Explanation) -> Iterator[str]:
         ]
         yield from table([["Base points", "", str(card.base)], *lines], text_columns=2)
     if result.effects:
-        yield from ("", "Effects. `Model` is the mean probability if every row had such a value.")
+        mean = "expected amount" if result.is_amount else "probability"
+        yield from ("", f"Effects. `Model` is the mean {mean} if every row had such a value.")
     for curve in result.effects:
-        head = [result.name(curve.column), "Rows", f"Rate of {curve.predicts}", "Model"]
+        head = [
+            result.name(curve.column),
+            "Rows",
+            f"{'Mean' if result.is_amount else 'Rate of'} {curve.predicts}",
+            "Model",
+        ]
         bins = [
             [
                 b.words,
                 f"{b.rows:,.0f}",
-                percent(b.rate.value if b.rate else None),
-                percent(b.probability),
+                result.shown(b.rate.value if b.rate else None),
+                result.shown(b.probability),
             ]
             for b in curve.bins
         ]
@@ -177,14 +197,20 @@ def explanation(result: Explanation) -> Iterator[str]:
         yield from ("", f"Strongest rules, counted on {result.basis}:")
     for rule in result.rules:
         yield f"  If {rule.words}"
+        then = (
+            f"the mean {rule.predicts} is"
+            if result.is_amount
+            else f"the class is {rule.predicts} in"
+        )
         yield (
-            f"    then the class is {rule.predicts} in {percent_range(rule.rate)}; lift "
-            f"{figure(rule.lift, 1)}, "
+            f"    then {then} {result.shown_range(rule.rate)}; lift {figure(rule.lift, 1)}, "
             f"support {percent(rule.support)} ({rule.rows:,} rows)"
         )
     for name in dict.fromkeys(line.predicts for line in result.tree):
         yield from ("", f"The whole tree for {name}, counted on {result.basis}:")
-        yield from (text for line in result.tree if line.predicts == name for text in _branch(line))
+        yield from (
+            text for line in result.tree if line.predicts == name for text in _branch(line, result)
+        )
 
 
 def comparison(result: Comparison) -> Iterator[str]:
@@ -198,9 +224,9 @@ def comparison(result: Comparison) -> Iterator[str]:
     yield from table([["", first, second, "Difference (95% interval)"], *lines])
     better = second if result.gain.low > 0 else first if result.gain.high < 0 else None
     yield (
-        f"{better} has the lower log loss, beyond noise."
+        f"{better} has the lower {result.loss}, beyond noise."
         if better
-        else "The difference in log loss is within noise."
+        else f"The difference in {result.loss} is within noise."
     )
 
 
@@ -215,15 +241,12 @@ def features(result: "UsedFeatures") -> Iterator[str]:
     yield from table([["Feature", "From", "Importance"], *lines], text_columns=2)
 
 
-def _branch(line: TreeLine) -> Iterator[str]:
+def _branch(line: TreeLine, result: Explanation) -> Iterator[str]:
     indent = "  " + "|   " * line.depth
     first, *more = line.words.split("; or ")
     yield from (indent + words for words in (first, *(f"or {words}" for words in more)))
     if line.is_leaf:
-        probability = (
-            f"probability {line.probability:.3g}; " if line.probability is not None else ""
-        )
-        yield (
-            f"{indent}|   {probability}{percent(line.rate.value if line.rate else None)} of "
-            f"{line.rows:,} rows"
-        )
+        score = "expected" if result.is_amount else "probability"
+        given = f"{score} {line.probability:.3g}; " if line.probability is not None else ""
+        rate = result.shown(line.rate.value if line.rate else None)
+        yield f"{indent}|   {given}{rate} {'in' if result.is_amount else 'of'} {line.rows:,} rows"

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from pilz.cli.output import table
+from pilz.cli.texts.amounts import amount_summary
 from pilz.errors import listing
+from pilz.evaluation.amounts.sentences import quantity
 from pilz.evaluation.classes.metrics import Metrics
 from pilz.evaluation.sentences import asked_at, figure, percent
 from pilz.evaluation.summary import leak_cautions
@@ -36,10 +38,10 @@ def initialised(result: Initialised | Drafted) -> Iterator[str]:
 
 def _drafted(result: Drafted) -> Iterator[str]:
     yield result.question
-    yield (
-        f"Wrote {result.path}. The answer is yes in {percent(result.rate)} of {result.rows:,} "
-        f"rows, at {result.cutoffs:,} cutoffs."
-    )
+    answer = f"yes in {percent(result.rate)} of"
+    answer = f"{quantity(result.rate)} on average in" if result.is_amount else answer
+    rows = f"{result.rows:,} rows, at {result.cutoffs:,} cutoffs"
+    yield f"Wrote {result.path}. The answer is {answer} {rows}."
     yield f"Key: {', '.join(result.key)}."
     yield from (choice.line for choice in result.choices)
     yield from map(_joined, (each for each in (result.events, *result.related) if each.pairs))
@@ -58,6 +60,9 @@ def _profiled(result: Initialised) -> Iterator[str]:
     found, rows = result.findings, sum(result.findings.classes.values())
     classes = list(found.classes.items())
     shares = ", ".join(f"{name} in {percent(n / rows)}" for name, n in classes[len(classes) == 2 :])
+    shares = (
+        f"an amount, with a mean of {quantity(found.mean)}" if found.mean is not None else shares
+    )
     yield (
         f"Wrote {result.path}: {rows:,} rows, {len(found.features)} features. {found.target} is "
         f"{shares}."
@@ -83,7 +88,8 @@ def trained(model: Model) -> Iterator[str]:
         kept = "is worse than" if comparison.gain.high < 0 else "does not clearly beat"
         verdict = "replaces" if comparison.replaced else kept
         yield (
-            f"The new model {comparison.new_id} {verdict} {comparison.current_id}: log loss "
+            f"The new model {comparison.new_id} {verdict} {comparison.current_id}: "
+            f"{comparison.loss} "
             f"{comparison.new_log_loss:.5f} against {comparison.current_log_loss:.5f}, on "
             f"{comparison.rows:,} rows that neither saw. The gain lies between "
             f"{comparison.gain.low:+.5f} and {comparison.gain.high:+.5f}."
@@ -106,6 +112,9 @@ def trained(model: Model) -> Iterator[str]:
     yield from (choice.line for choice in summary.choices)
     yield from _left_out_by_job(model.stored)
     yield from model.changes
+    if amount := model.stored.amount:
+        link = "under a log link" if amount.power else "since amounts have either sign"
+        yield f"{amount.column} is learned by {amount.loss_name}, {link}."
     if question:
         yield from asked_at(question)
     if summary.time:
@@ -113,10 +122,11 @@ def trained(model: Model) -> Iterator[str]:
     if model.stored.training.class_factors:
         yield "The rows were weighted to target.base_rate, and so is every figure."
     if cut := summary.size_cut:
+        merit = "deviance explained" if summary.amounts else "average precision"
         yield (
             f"To fit train.max_sql_kb, the SQL was cut from about {cut.uncut_kb:,} KB to under "
-            f"{cut.budget_kb:,}. On the validation rows, that took average precision from "
-            f"{' to '.join(map(figure, cut.average_precision))}, and log loss from "
+            f"{cut.budget_kb:,}. On the validation rows, that took {merit} from "
+            f"{' to '.join(map(figure, cut.average_precision))}, and {summary.loss} from "
             f"{' to '.join(map(figure, cut.log_loss))}."
         )
     if tuning := model.stored.tuning:
@@ -136,7 +146,7 @@ def trained(model: Model) -> Iterator[str]:
     yield (
         f"Top features: {', '.join(top)}"
         if top
-        else "No feature helped: every row gets the base rate."
+        else f"No feature helped: every row gets the {'mean' if summary.amounts else 'base rate'}."
     )
     yield f"Wrote {model.path}"
 
@@ -144,12 +154,17 @@ def trained(model: Model) -> Iterator[str]:
 def labelled(result: Labels) -> Iterator[str]:
     """The question, and the rows and the rate at each of its cutoffs."""
     yield result.question
-    head = ["Month of the cutoff" if result.is_by_month else "Cutoff", "Rows", "Rate", "Trains"]
+    head = [
+        "Month of the cutoff" if result.is_by_month else "Cutoff",
+        "Rows",
+        "Mean" if result.is_amount else "Rate",
+        "Trains",
+    ]
     lines = [
         [
             f"{each.cutoff:%Y-%m}" if result.is_by_month else str(each.cutoff),
             f"{each.rows:,}",
-            percent(each.rate),
+            quantity(each.rate) if result.is_amount else percent(each.rate),
             "yes" if each.trains else "",
         ]
         for each in result.cutoffs
@@ -173,7 +188,10 @@ def _measured(model: Model) -> Iterator[str]:
     summary = model.summary
     yield ""
     yield f"Measured on {summary.basis}:"
-    yield from metrics(summary.target, summary.classes, summary.log_loss)
+    if summary.amounts:
+        yield from amount_summary(summary.amounts)
+    else:
+        yield from metrics(summary.target, summary.classes, summary.log_loss or 0)
     if (time := summary.time) and time.periods:
         yield from ("", *slices("From", time.periods))
         if len(time.entities) > 1:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pilz.cli.output import table
+from pilz.evaluation.amounts.sentences import quantity
 from pilz.evaluation.sentences import binding, money, percent
 
 if TYPE_CHECKING:  # so that printing one result does not load every command
@@ -29,16 +30,18 @@ def scored(result: Scored) -> Iterator[str]:
     )
     if totals.mean_probability is not None:
         yield f"Mean probability {totals.mean_probability:.4g}."
+    if totals.mean_expected is not None:
+        mean, total = totals.mean_expected, totals.mean_expected * totals.rows
+        yield f"Expect {quantity(mean)} a row, and {quantity(total)} in all."
     if totals.flagged is not None and totals.rows:
-        why = (
-            ""
-            if result.threshold is None
-            else f", at a probability of {result.threshold:.4g} or more"
-        )
+        score = "a probability" if totals.mean_expected is None else "an expected amount"
+        why = "" if result.threshold is None else f", at {score} of {result.threshold:.4g} or more"
         if result.rule and result.capacity:
             why = f". {binding(result.rule, totals.wanted or 0, result.capacity)}"
         yield f"Flagged {totals.flagged:,}{why}."
-    if totals.flagged and totals.expected_hits is not None:
+    if totals.flagged and totals.mean_expected is not None:
+        yield f"Expect {quantity(totals.expected_hits)} of the flagged rows."
+    elif totals.flagged and totals.expected_hits is not None:
         saving = (
             ""
             if totals.expected_saving is None
@@ -122,7 +125,7 @@ def runs(result: Runs) -> Iterator[str]:
         "Seconds",
         "Rows",
         "Flagged",
-        "Mean probability",
+        "Mean score",
     ]
     lines = [
         [

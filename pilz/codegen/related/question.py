@@ -22,12 +22,12 @@ from pilz.codegen.nodes import (
     select_from,
     whole,
 )
-from pilz.codegen.related.events import days_since, key_names, on_clock
+from pilz.codegen.related.events import DAY, days_since, key_names, on_clock
 from pilz.codegen.user_sql import UserSql
 from pilz.model.columns import Column, Kind
 from pilz.model.training.question import AskedColumns, age_name
 from pilz.settings.duration import Span
-from pilz.settings.question import AT_STAKE, CUTOFF_DAY, LABEL, Asking, Labelling, Tally
+from pilz.settings.question import CUTOFF_DAY, LABEL, Asking, Labelling, Tally
 
 _ASKED, _TOTALS, _MOMENT, _HAPPENED = "pilz_asked", "pilz_tallies", "pilz_moment", "pilz_happened"
 _COMPARISONS: dict[str, type[exp.Binary]] = {
@@ -68,8 +68,8 @@ class QuestionSql:
         if self.events is not None:
             self._join_tallies(select, source)
             count = _tallied("pilz_outcome", question.predicted)
-            if question.staked:
-                added[AT_STAKE] = _tallied("pilz_stake", question.staked)
+            for column, (tally, _) in question.past_tallies.items():
+                added[column] = _tallied(f"pilz_{column}", tally)
         if labelling:
             added[LABEL] = self._label(count)
         columns += [named(v, self._dialect.column_name(k)) for k, v in added.items()]
@@ -136,7 +136,7 @@ class QuestionSql:
         question, keys = self.asking.question, key_names(len(self.pairs))
         # Without a word on when a row began, nothing shows that it existed before its first event.
         needs_past = bool(question.active or not (question.since or self.asking.own_cutoff))
-        if not (needs_past or question.at_stake or self.asking.labelling):
+        if not (needs_past or question.past_tallies or self.asking.labelling):
             return
         ours = [of_table(_ASKED, self._dialect.column_name(c)) for c in self.pairs.values()]
         anchor = dict(zip([*keys, _MOMENT], [*ours, of_table(_ASKED, _MOMENT)], strict=True))
@@ -151,56 +151,57 @@ class QuestionSql:
         self, source: exp.Select, anchor: Mapping[str, Sql], needs_past: bool
     ) -> exp.Subquery:
         """Return a row for each join value and cutoff that has events around it."""
-        question, within = self.asking.question, Span.of(self.asking.question.within)
-        looked_back = Span.of(question.active or question.within).times(-1)
-        ends = {
-            "pilz_start": self._shifted(anchor[_MOMENT], looked_back),
-            "pilz_end": self._shifted(anchor[_MOMENT], within if self.asking.labelling else Span()),
-        }
-        anchors = nodes.select_named(self._asked(source).subquery(_ASKED), {**anchor, **ends})
-        start, moment, end = (
-            of_table("pilz_anchors", c) for c in ("pilz_start", _MOMENT, "pilz_end")
-        )
-        time, totals = of_table("pilz_events", "pilz_time"), dict[str, Sql]()
-        is_past, is_recent = at_least(moment, time), below(start, time.copy())
-        if self.asking.labelling:
-            is_after = below(moment.copy(), time.copy())
-            totals["pilz_outcome"] = _total(question.predicted, "pilz_outcome", is_after)
-        if question.staked:
-            is_staked = all_of([is_past.copy(), is_recent.copy()])
-            totals["pilz_stake"] = _total(question.staked, "pilz_stake", is_staked)
+        question, labelling = self.asking.question, self.asking.labelling
+        past = {f"pilz_{column}": each for column, each in question.past_tallies.items()}
         if needs_past:
-            totals["pilz_past"] = nodes.count_where(is_past)
-        grouped = [nodes.passed_on("pilz_anchors", key) for key in anchor]
+            past["pilz_past"] = Tally("count"), Span.of(question.active)
+        spans = sorted({Span(), *(span for _, span in past.values())}, key=lambda each: each.days)
+        starts = {span: f"pilz_start{at}" for at, span in enumerate(spans)}
+        ends = {alias: self._shifted(anchor[_MOMENT], s.times(-1)) for s, alias in starts.items()}
+        ends["pilz_end"] = self._shifted(anchor[_MOMENT], Span.of(labelling and question.within))
+
+        def is_after(end: str) -> Sql:
+            return below(of_table("pilz_anchors", end), of_table("pilz_events", "pilz_time"))
+
+        def is_until(end: str) -> Sql:
+            return at_least(of_table("pilz_anchors", end), of_table("pilz_events", "pilz_time"))
+
+        wanted = {
+            alias: (tally, [is_until(_MOMENT), *([is_after(starts[span])] if span.days else [])])
+            for alias, (tally, span) in past.items()
+        }
+        if labelling:
+            wanted["pilz_outcome"] = question.predicted, [is_after(_MOMENT)]
+        totals = [
+            named(_total(t, alias, all_of(inside)), alias) for alias, (t, inside) in wanted.items()
+        ]
+        anchors = nodes.select_named(self._asked(source).subquery(_ASKED), {**anchor, **ends})
         select = select_from(
             anchors.distinct(copy=False).subquery("pilz_anchors", copy=False),
-            [*grouped, *(named(total, alias) for alias, total in totals.items())],
+            [*(nodes.passed_on("pilz_anchors", key) for key in anchor), *totals],
         )
         same = all_of(
             nodes.equal(of_table("pilz_anchors", key), of_table("pilz_events", key))
             for key in key_names(len(self.pairs))
         )
-        select.join(self._events(), on=same, join_type="INNER", copy=False)
-        select.where(at_least(end, time.copy()), copy=False)
+        events = self._events({alias: tally for alias, (tally, _) in wanted.items()})
+        select.join(events, on=same, join_type="INNER", copy=False)
+        select.where(is_until("pilz_end"), copy=False)
         if question.active or not needs_past:
-            select.where(is_recent, copy=False)
+            select.where(is_after(starts[spans[-1]]), copy=False)
         select.group_by(*(of_table("pilz_anchors", key) for key in anchor), copy=False)
         return select.subquery(_TOTALS, copy=False)
 
-    def _events(self) -> exp.Subquery:
+    def _events(self, tallies: Mapping[str, Tally]) -> exp.Subquery:
         assert self.events is not None
-        question, dialect, time = self.asking.question, self._dialect, self.columns.time
+        dialect, time = self._dialect, self.columns.time
 
         def column(spelt: str) -> Sql:
             return of_table("pilz_table", dialect.column_name(spelt))
 
         columns = dict(zip(key_names(len(self.pairs)), map(column, self.pairs), strict=True))
         columns["pilz_time"] = on_clock(column(time.name), time.kind, dialect)
-        predicted = question.predicted if self.asking.labelling else None
-        for alias, tally in (("pilz_outcome", predicted), ("pilz_stake", question.staked)):
-            if tally and tally.sql:
-                key = "target.at_stake" if alias == "pilz_stake" else "target.predict"
-                columns[alias] = self.sql.expression(tally.sql, key)
+        columns |= {k: self.sql.expression(t.sql, "target") for k, t in tallies.items() if t.sql}
         events = nodes.select_named(self.events.subquery("pilz_table"), columns)
         return events.subquery("pilz_events", copy=False)
 
@@ -231,8 +232,13 @@ class QuestionSql:
         return _listed(days).subquery("pilz_cutoffs", copy=False)
 
     def _today(self) -> Sql:
-        day = self.sql.as_of
-        return self._dialect.moment(day.isoformat(), Kind.DATE) if day else exp.CurrentDate()
+        dialect = self._dialect
+        if self.sql.as_of:
+            return dialect.moment(self.sql.as_of.isoformat(), Kind.DATE)
+        if not self.columns.is_dated:
+            return exp.CurrentDate()
+        today = on_clock(exp.CurrentDate(), Kind.DATE, dialect)
+        return dialect.time(self._shifted(today, Span(seconds=-DAY)), Kind.DATE)
 
     def _date(self, stated: str, column: Column, key: str) -> Sql:
         """Return one of the source's dates, which the job gives as a column or as SQL."""

@@ -89,5 +89,5 @@ def _spelt(engine: Engine, part: str) -> Sql:
 def _probabilities(engine: Engine, pipeline: Pipeline, model: StoredModel) -> dict[str, Sql]:
     return {
         pipeline.alias("chance"): cast(name(engine.dialect.column_name(c)), "DOUBLE")
-        for c in model.target.probability_columns
+        for c in model.target.score_columns
     }

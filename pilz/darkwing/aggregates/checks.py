@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from sqlglot import exp
 
@@ -17,6 +18,7 @@ from pilz.darkwing.relation import Field, Relation
 from pilz.darkwing.sources.keys import key_value, null_key, refuse_repeats
 from pilz.errors import DataError
 from pilz.model.columns import Column, Kind
+from pilz.model.model import unsound_exposure
 
 _MOST_WATCHED = 100
 
@@ -30,6 +32,8 @@ class Checked:
     """Rows with a value that training did not learn from, by column."""
     filled: dict[str, int]
     """The rows with a value, for each of the most important features."""
+    asked_on: date | None = None
+    """The day on which a question was put to the rows."""
 
 
 def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
@@ -45,7 +49,9 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
         pipeline.alias("keyless"): nodes.one_if(
             nodes.any_of(nodes.is_null(name(part)) for part in key)
         ),
-        pipeline.alias("costless"): _without_cost(scoring.costs),
+        pipeline.alias("costless"): _without_cost(
+            [scoring.exposure] if scoring.exposure else scoring.costs
+        ),
         pipeline.alias("identity"): key_value(engine, key),
     }
     pipeline.add(
@@ -73,7 +79,7 @@ def check_rows(engine: Engine, relation: Relation, scoring: Scoring) -> Checked:
     if key and distinct < rows:
         refuse_repeats(engine, relation, key)
     if bad_costs:
-        raise _bad_costs(int(bad_costs))
+        raise (unsound_exposure if scoring.exposure else _bad_costs)(int(bad_costs))
     unseen = zip(categories, counts[len(watched) :], strict=True)
     present = {column.name: int(count) for column, count in zip(watched, counts, strict=False)}
     return Checked(rows, {column.name: int(count) for column, count in unseen if count}, present)

@@ -18,36 +18,45 @@ class Totals:
 
     rows: int
     mean_probability: float | None = None
+    mean_expected: float | None = None
     flagged: int | None = None
     wanted: int | None = None
     """Rows that the decision would flag without a capacity."""
     expected_hits: float | None = None
-    """Target rows to expect among the flagged."""
+    """The target rows, or the total amount, to expect among the flagged."""
     expected_saving: float | None = None
     tie_at_cut: int | None = None
     """Where a capacity cuts: the rows that rank equal with the last one flagged."""
     class_means: tuple[float, ...] = ()
     """With several classes, the mean probability of each."""
 
+    @property
+    def mean(self) -> float | None:
+        """The mean of the one score, if there is one."""
+        return self.mean_probability if self.mean_expected is None else self.mean_expected
+
 
 def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
     """The totals of these score rows."""
     flagging, sums = scoring.flagging, {"rows": nodes.count_rows()}
+    score = scoring.model.target.score_columns[0]
     if scoring.model.target.has_one_score:
-        sums["mean_probability"] = exp.Avg(this=name("probability"))
-    classes = [] if scoring.model.target.has_one_score else scoring.model.target.probability_columns
+        sums["mean_expected" if scoring.model.amount else "mean_probability"] = exp.Avg(
+            this=name(score)
+        )
+    classes = [] if scoring.model.target.has_one_score else scoring.model.target.score_columns
     sums |= {each: exp.Avg(this=name(engine.dialect.column_name(each))) for each in classes}
     if flagging:
         sums["flagged"] = nodes.count_where(name("flagged"))
-        sums["wanted"] = nodes.count_where(_wanted(engine, flagging))
-        sums["expected_hits"] = _over_flagged(exp.Sum, "probability")
+        sums["wanted"] = nodes.count_where(_wanted(engine, flagging, score))
+        sums["expected_hits"] = _over_flagged(exp.Sum, score)
     if scoring.costs:
         sums["expected_saving"] = _over_flagged(exp.Sum, "expected_saving")
     found = dict(
         zip(sums, engine.run(Pipeline(scores).grouped([], [*sums.values()])).row(0), strict=True)
     )
     if flagging and flagging.capacity and found["wanted"] > found["flagged"]:
-        score = "expected_saving" if flagging.by_saving else "probability"
+        score = "expected_saving" if flagging.by_saving else score
         last = exp.Subquery(
             this=nodes.select_from(scores.subquery("pilz_last"), [_over_flagged(exp.Min, score)])
         )
@@ -59,10 +68,12 @@ def totals_of(engine: Engine, scores: exp.Select, scoring: Scoring) -> Totals:
     return Totals(**found, class_means=means)
 
 
-def _wanted(engine: Engine, flagging: Flagging) -> Sql:
+def _wanted(engine: Engine, flagging: Flagging, score: str) -> Sql:
     if flagging.by_saving:
         return nodes.below(whole(0), name("expected_saving"))
-    return nodes.at_least(name("probability"), engine.dialect.double(flagging.threshold or 0))
+    if flagging.threshold is None:
+        return nodes.not_null(name(score))
+    return nodes.at_least(name(score), engine.dialect.double(flagging.threshold))
 
 
 def _over_flagged(function: type[exp.Sum | exp.Min], column: str) -> Sql:

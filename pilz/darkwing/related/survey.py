@@ -23,6 +23,10 @@ _LEAST_SHARE = 0.0001
 _MOST_LEVELS = 10_000
 
 
+class UnmatchedError(DataError):
+    """Next to no row of the source has a row in a related table."""
+
+
 def survey(
     engine: Engine, table: OpenTable, time: Column, columns: Sequence[Column], anchors: exp.Select
 ) -> EventFacts:
@@ -85,7 +89,7 @@ def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, ma
     [total] = engine.totals(entities, nodes.count_rows())
     if matched <= _LEAST_MATCHED * total:
         in_time = " at or before their cutoff" if table.related.time else ""
-        raise DataError(
+        raise UnmatchedError(
             f"{table.related.section} has rows for only {matched:,} of {total:,} values of "
             f"{listing(list(table.pairs.values()))}{in_time}. Check its `join`"
             f"{', its `time` and features.cutoff' if in_time else ''}."

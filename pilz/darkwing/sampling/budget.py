@@ -46,14 +46,14 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
     refills = settings.refills
     if refills is None:  # each is a scan, and a larger table gives a richer first sample
         refills = 4 if total < 1_000_000 else 2 if total < 4_000_000 else 1
-    refills = refills if settings.pool_rows != 0 else 0
+    refills = refills if settings.pool_rows != 0 and not table.classes.amounts else 0
     first = int(rows - min(rows, _POOL_ROWS) * _REFILL_SHARE * bool(refills))
     if settings.pool_rows is None:
         # Past about ten for each rare row, more common rows only cost time.
         first = min(first, max(150_000, 10 * rare))
     rates = _rates(sizes, first - 3 * first**0.5)
-    if table.classes.stated_weight:  # whose draw factors are 2 on average
-        rates = np.where(rates < 1, rates / 2, rates)
+    is_by_size = np.array(table.draw_scales)[:, None] > 0  # then a draw factor is 2 on average
+    rates = np.where((rates < 1) & is_by_size, rates / 2, rates)
     return Budget(rates, first, rows, refills)
 
 

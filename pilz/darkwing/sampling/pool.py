@@ -118,7 +118,7 @@ class Pool:
         inside = node.holds(rows.values) & (rows.role == Role.FIT)
         is_target = np.arange(len(first)) == target
         sides = [
-            np.flatnonzero(inside & classes[rows.stratum]) for classes in (is_target, ~is_target)
+            np.flatnonzero(inside & classes[rows.label]) for classes in (is_target, ~is_target)
         ]
         rates, draw_factors = np.zeros_like(first), self._table.draw_factors(rows)
         for classes, side, opposite in ((is_target, *sides), (~is_target, *sides[::-1])):
@@ -203,7 +203,7 @@ class Pool:
         rows, rate = self.rows, np.zeros(len(self.rows))
         for each in regions:
             inside = each.region.holds(rows.values) if each.region.path else True
-            rate = np.maximum(rate, each.rates[rows.stratum, rows.role] * inside)
+            rate = np.maximum(rate, each.rates[rows.label, rows.role] * inside)
         return np.minimum(rate * self._table.draw_factors(rows), 1)
 
     def _refuse_change(self, weight: Floats) -> None:
@@ -211,7 +211,7 @@ class Pool:
         labels = self._table.classes.labels
         counted = np.array([label.rows for label in labels])
         found, variance = (
-            np.bincount(self.rows.stratum, amount, len(labels))
+            np.bincount(self.rows.label, amount, len(labels))
             for amount in (weight, weight * (weight - 1))
         )
         # A class of which no row was drawn shows no variance, though it has some.
@@ -262,7 +262,7 @@ def _bound(query: Query, rates: Floats) -> Sql:
 def _post_stratified(rows: Rows, weight: Floats, cells: Sequence[Region], counts: Floats) -> Floats:
     cell = np.argmax([each.holds(rows.values) for each in cells], axis=0)
     place = np.ravel_multi_index(
-        (cell, rows.stratum, rows.role, rows.split_hash % counts.shape[-1]), counts.shape
+        (cell, rows.label, rows.role, rows.split_hash % counts.shape[-1]), counts.shape
     )
     held = np.bincount(place, weight, counts.size).reshape(counts.shape)
     # A cell of which the pool has no row leaves its count to the others of its stratum.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -47,17 +48,27 @@ class LabelledTable:
         return replace(self, columns=tuple(columns))
 
     @property
-    def weight_scales(self) -> list[float]:
-        """For each class, one over the mean weight of its rows."""
-        pairs = zip(self.classes.labels, self.classes.totals, strict=True)
-        return [label.rows / total if total else 0.0 for label, total in pairs]
+    def draw_scales(self) -> list[float]:
+        """For each class, one over the mean size of its rows, or 0 if size has no say in a draw.
+
+        A row's size is its stated weight, times its amount if that is in the upper stratum.
+        """
+        classes, pairs = self.classes, zip(self.classes.labels, self.classes.totals, strict=True)
+        scales = [
+            label.rows / total if total and classes.stated_weight else 0.0 for label, total in pairs
+        ]
+        if classes.amounts and classes.amounts.mean_size:
+            scales[1] = (scales[1] or 1) / classes.amounts.mean_size
+        return scales
 
     def draw_factors(self, rows: Rows) -> Floats:
         """Compute `Query.draw_factor` in memory, for each row."""
-        if rows.row_weight is None or not self.classes.stated_weight:
-            return np.ones(len(rows))
-        draw_factors: Floats = 1 + rows.row_weight * np.array(self.weight_scales)[rows.stratum]
-        return draw_factors
+        sizes: Floats = np.array(self.draw_scales)[rows.label]
+        if rows.row_weight is not None:
+            sizes *= rows.row_weight
+        if self.classes.amounts and self.classes.amounts.mean_size:
+            sizes *= np.where(rows.label, rows.outcome[0], 1)
+        return 1 + sizes
 
     def rows_of(self, frame: pl.DataFrame) -> Rows:
         """Make rows of `Query.row_columns`, each at its stated weight."""
@@ -70,10 +81,12 @@ class LabelledTable:
         more = (*self.extras, *(self.champion[1:] if self.champion else ()))
         rest = series[4 + len(self.columns) :]
         values |= dict(zip(more, rest, strict=False))
-        if self.classes.weight(self.engine.dialect) is None:
-            return Rows(values, label, np.ones(len(frame)), role, split_hash)
-        stated = rest[len(more)].cast(pl.Float64).to_numpy()
-        return Rows(values, label, stated.copy(), role, split_hash, stated)
+        names = [*(self.classes.amounts.values if self.classes.amounts else ())]
+        names += ["row_weight"] if self.classes.weight(self.engine.dialect) else []
+        last = zip(names, rest[len(more) :], strict=False)
+        arrays: dict[str, Any] = {key: each.cast(pl.Float64).to_numpy() for key, each in last}
+        weight = arrays.get("row_weight", np.ones(len(frame))).copy()
+        return Rows(values, label, weight, role, split_hash, **arrays)
 
 
 class Query:
@@ -104,6 +117,9 @@ class Query:
             *(named(table.extras[extra].copy(), alias) for extra, alias in self.extras.items()),
             *(value for assignment in assignments for value in assignment.inputs(list(row_ids))),
         ]
+        amounts = table.classes.amounts.values if table.classes.amounts else {}
+        self._amounts = {key: pipeline.alias(key) for key in amounts}
+        inputs += [named(amounts[key].copy(), alias) for key, alias in self._amounts.items()]
         self.weight = None
         if weight := table.classes.weight(engine.dialect):
             self.weight = pipeline.alias("weight")
@@ -116,13 +132,17 @@ class Query:
         """Return how many times likelier than its stratum's rate a row of this class is to be
         drawn.
 
-        A heavy row stands for many, so it is drawn about as often as they would be. The twin
-        of `LabelledTable.draw_factors`.
+        A heavy row stands for many, and a large amount for much, so either is drawn more often.
+        This is the twin of `LabelledTable.draw_factors`.
         """
-        if not (self.weight and self._table.classes.stated_weight):
+        if not (scale := self._table.draw_scales[label]):
             return None
-        scale = self._table.engine.dialect.double(self._table.weight_scales[label])
-        return nodes.apply(exp.Add, nodes.whole(1), nodes.apply(exp.Mul, name(self.weight), scale))
+        amounts, size = self._table.classes.amounts, self._table.engine.dialect.double(scale)
+        if self.weight:
+            size = nodes.apply(exp.Mul, name(self.weight), size)
+        if label and amounts and amounts.mean_size:
+            size = nodes.apply(exp.Mul, size, name(self._amounts["amount"]))
+        return nodes.apply(exp.Add, nodes.whole(1), size)
 
     def totals(self, inside: Sql | None = None) -> list[Sql]:
         """Aggregate the rows inside: their number, their weight and its sum of squares."""
@@ -159,7 +179,12 @@ class Query:
             for assignment in self._champions
             for column in (assignment.role, assignment.split_hash)
         ]
-        last = (*self.extras.values(), *champion, *filter(None, [self.weight]))
+        last = (
+            *self.extras.values(),
+            *champion,
+            *self._amounts.values(),
+            *filter(None, [self.weight]),
+        )
         first = (self.label, self.role, self.split_hash, self.draw)
         return [*map(name, first), *features, *map(name, last)]
 

@@ -24,11 +24,13 @@ from pilz.model.columns import Kind
 ROW_HASH, AS_OF = "row_hash", "as_of"
 OLD = "pilz_old"
 OWN_COLUMN = re.compile(
-    r"probability(_.*)?|score|predicted|flagged|expected_saving|rank|reason_\d+(_value)?|baseline|"
-    r"contribution_.*|model_id|scored_at|row_hash|as_of",
+    r"probability(_.*)?|score|predicted|expected|flagged|expected_saving|rank|reason_\d+(_value)?|"
+    r"baseline|contribution_.*|model_id|scored_at|row_hash|as_of",
     re.DOTALL,
 )
-"""The names of the columns that Pilz adds to a row, but for a scorecard's `points`."""
+"""The names of the columns that Pilz adds to a row, but for those in `FOLLOWING`."""
+FOLLOWING = {"points": "score", "low": "expected", "high": "low"}
+"""These are Pilz's columns only right after that other one. Anywhere else they are a user's."""
 
 
 @dataclass(frozen=True)

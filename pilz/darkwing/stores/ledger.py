@@ -30,6 +30,7 @@ class Entry(BaseModel):
     rows: int | None = None
     flagged: int | None = None
     mean_probability: float | None = None
+    """For an amount, the mean of `expected`."""
     error: str | None = None
     bins: str | None = None
     """For a batch: its features counted into the bins of the model's profile, as JSON."""

@@ -34,6 +34,7 @@ def marks(
             rule["threshold"] = scoring.flagging.threshold
         recipe = (model.id, rule, scoring.copied, scoring.reasons, scoring.contributions)
         shown = [sorted(scoring.names.items())] if scoring.reasons and scoring.names else []
+        shown += [[("range", str(scoring.range))]] if scoring.range else []
         values = [
             dialect.exact_text(dialect.string(json.dumps([*recipe, *shown]))),
             *(dialect.exact_text(name(column)) for column in scoring.copied),
@@ -41,7 +42,7 @@ def marks(
                 read(c, dialect) if c.kind.is_text else engine.changing(relation.field(c.name, ""))
                 for c in model.inputs
             ),
-            *(cost.copy() for cost in scoring.costs),
+            *(cost.copy() for cost in (*scoring.costs, scoring.exposure) if cost),
         ]
         columns[ROW_HASH] = engine.digest(values)
     return columns

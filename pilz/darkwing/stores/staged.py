@@ -11,7 +11,7 @@ from sqlglot import exp
 from pilz.codegen.nodes import name, named, select_from
 from pilz.darkwing.ddl import ReplaceDdl, StagedDdl, ViewDdl
 from pilz.darkwing.engine import busy
-from pilz.darkwing.stores.base import OWN_COLUMN, Merge
+from pilz.darkwing.stores.base import FOLLOWING, OWN_COLUMN, Merge
 from pilz.darkwing.stores.ledger import Entry
 from pilz.darkwing.stores.owned import OWNER_MARK, OwnedTables
 from pilz.errors import PilzError
@@ -105,7 +105,7 @@ class ReplacedStore(StagedStore):
         return column.lower() if is_folded and OWN_COLUMN.fullmatch(column.lower()) else column
 
     def _as_stored(self, column: str) -> str:
-        is_own = column.islower() and (column == "points" or OWN_COLUMN.fullmatch(column))
+        is_own = column.islower() and (column in FOLLOWING or OWN_COLUMN.fullmatch(column))
         return self.writer.dialect.output_name(column) if is_own else column
 
     def _respelt(self, rows: exp.Select, spelling: Callable[[str], str]) -> exp.Select:

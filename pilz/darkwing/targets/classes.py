@@ -1,5 +1,6 @@
 """The classes of a target, and the SQL that gives each row its class and its weight."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
@@ -13,6 +14,7 @@ from pilz.darkwing.relation import Relation
 from pilz.errors import JobError
 from pilz.model.base import Level
 from pilz.model.columns import Column
+from pilz.model.target import Amount
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,25 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Amounts:
+    """An amount as a table holds it."""
+
+    target: Amount
+    values: Mapping[str, Sql]
+    """The SQL of `amount`, and of `exposure` and `last_period` if it has those."""
+    mean_size: float
+    """Roughly, of an amount in the upper stratum."""
+
+    def stratum(self, dialect: Dialect) -> Sql:
+        """Return 1 for a large amount, 0 for another, and NULL for a row that tells nothing."""
+        amount, exposure = self.values["amount"], self.values.get("exposure")
+        is_known = [nodes.not_null(amount.copy())]
+        is_known += [nodes.below(whole(0), exposure.copy())] if exposure else []
+        is_large = nodes.below(dialect.double(self.target.threshold), amount.copy())
+        return case([(nodes.all_of(is_known), nodes.one_if(is_large))])
+
+
+@dataclass(frozen=True)
 class Classes:
     """The classes that a model tells apart, in the order of their numbers."""
 
@@ -36,6 +57,8 @@ class Classes:
     stated_weight: Sql | None = None
     factors: tuple[float, ...] = ()
     """For each class, what its rows' weights are multiplied by to reach `target.base_rate`."""
+    amounts: Amounts | None = None
+    """If an amount is predicted, the two classes are only the strata that it is sampled from."""
 
     def weight(self, dialect: Dialect) -> Sql | None:
         """Return how many rows a row stands for, or None if each stands for itself."""
@@ -70,8 +93,9 @@ class Classes:
         for index, label in enumerate(self.labels):
             listed = [literal(value, self.column.kind, dialect) for value in label.spellings]
             whens.append((nodes.among(read(self.column, dialect), listed), whole(index)))
+        number = self.amounts.stratum(dialect) if self.amounts else case(whens)
         counts = nodes.below(whole(0), self.stated_weight.copy()) if self.stated_weight else None
-        return case([(counts, case(whens))]) if counts else case(whens)
+        return case([(counts, number)]) if counts else number
 
 
 def without_label(engine: Engine, relation: Relation, classes: Classes) -> Relation:

@@ -65,8 +65,12 @@ def count_labels(
     column: str,
     key: Sequence[Field] = (),
     weight: Sql | None = None,
+    stratum: Sql | None = None,
 ) -> LabelCounts:
-    """Count the labels in one scan, which also refuses a NULL key and an unsound weight."""
+    """Count the labels in one scan, which also refuses a NULL key and an unsound weight.
+
+    Of an amount, it is each `stratum` that is counted.
+    """
     field = relation.field(column, "target.column")
     if field.doubt or field.kind not in (Kind.NUMBER, Kind.CODE, Kind.TEXT, Kind.BOOLEAN):
         problem = field.doubt or f"is of type {field.type}. It must be a number, text or boolean"
@@ -74,7 +78,7 @@ def count_labels(
     target, pipeline = field.column(), Pipeline(relation.select)
     keyless = nodes.count_where(nodes.any_of(nodes.is_null(name(part.name)) for part in key))
     totals = [nodes.count_rows(), keyless, key_checksum(engine, key) if key else nodes.count_rows()]
-    label = read(target, engine.dialect)
+    label = nodes.cast(stratum, "DOUBLE") if stratum else read(target, engine.dialect)
     if weight:
         label = case([(nodes.equal(weight.copy(), whole(0)), exp.Null())], label)
         totals += [nodes.count_where(is_sound(weight)), nodes.sum_of(or_one(weight))]
@@ -243,13 +247,17 @@ def _positive(label_counts: LabelCounts, target: Target) -> Label:
     )
 
 
+class TooManyValuesError(DataError):
+    """The target has more values than it could have classes."""
+
+
 def _too_many(column: Column, count: str) -> DataError:
-    looks = (
-        "That looks like regression, but Pilz classifies. " if column.kind is Kind.NUMBER else ""
-    )
-    return DataError(
+    remedy = "Make a label of it in a `query`, or name one value in target.positive."
+    if column.kind is Kind.NUMBER:
+        remedy = "To predict it as an amount, set target.kind to amount."
+    return TooManyValuesError(
         f"The target {column.name!r} has {count} distinct values; the limit is {MOST_CLASSES} "
-        f"classes. {looks}Make a label of it in a `query`, such as `amount > 100 AS large`."
+        f"classes. {remedy}"
     )
 
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from sqlglot import exp, tokenize
 
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
-from pilz.codegen.nodes import select_from
+from pilz.codegen.nodes import Sql, select_from
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.related.events import day_of, on_clock, seconds_of
+from pilz.codegen.related.events import DAY, day_of, on_clock, seconds_of
 from pilz.codegen.related.question import QuestionSql
 from pilz.codegen.user_sql import UserSql
 from pilz.darkwing.engine import DRAWS, Engine
@@ -21,7 +22,7 @@ from pilz.darkwing.sources.stated_time import with_stated_column, with_stated_ti
 from pilz.errors import JobError, did_you_mean
 from pilz.model.columns import Column, Kind
 from pilz.model.training.question import AskedColumns
-from pilz.settings.question import AT_STAKE, CUTOFF_DAY, LABEL, Asking, Labelling, Question
+from pilz.settings.question import CUTOFF_DAY, LABEL, Asking, Labelling, Question
 from pilz.settings.related import TIME
 from pilz.settings.source import Source
 
@@ -45,16 +46,18 @@ class OpenQuestion:
         """Return the rows that qualify: with these labels or, without any, on the day `as_of`."""
         sql = replace(self.sql, asking=replace(self.sql.asking, labelling=labelling))
         own = [f for f in self.rows.fields if not (labelling and f.name.lower() == LABEL)]
+        if not labelling or labelling.batch:
+            sql = replace(sql, sql=replace(sql.sql, as_of=self.day_asked))
         rows = self._sampled(labelling.one_in) if labelling else self.rows.select
         select = narrowed_by(sql.select(rows, [f.name for f in own]), self.later_where, sql.sql)
         fields = (*own, *self.engine.describe(select)[len(own) :])
-        return Relation(select, fields, asked=sql.columns)
+        return Relation(select, fields, asked=sql.columns, asked_on=sql.sql.as_of)
 
     def _sampled(self, one_in: int) -> exp.Select:
         if one_in == 1:
             return self.rows.select
         # By the join, so that the rows which share their events stay together.
-        names = list(self.sql.pairs.values()) or self.source.key
+        names = list(self.sql.pairs.values()) or [self.source.key[0]]
         key = [
             self.engine.identifying(self.rows.field(n, "source.key").exact_column()) for n in names
         ]
@@ -62,17 +65,35 @@ class OpenQuestion:
         rows = select_from(self.rows.select.subquery("pilz_every"))
         return rows.where(nodes.below(draw, nodes.whole(DRAWS // one_in)), copy=False)
 
-    def events_by_day(self) -> dict[int, tuple[int, int]]:
-        """Return each day's events and the second of its last one, whatever their `where`."""
-        question, dialect = self.sql.asking.question, self.engine.dialect
-        events, time = question.measured_events, self.sql.columns.time
+    @cached_property
+    def day_asked(self) -> date:
+        """The day `as_of`, unless events carry only their date and that day's are not all there."""
+        day, dialect = self.sql.sql.as_of, self.engine.dialect
+        assert day
+        rows, clock = self._every_event()
+        if (last := self.engine.totals(rows, seconds_of(exp.Max(this=clock), dialect))[0]) is None:
+            return day
+        is_loaded = last >= (day - date(1970, 1, 1)).days * DAY and day < datetime.now(UTC).date()
+        is_dated = self.sql.events is not None and not last % DAY
+        return day - timedelta(days=1) if is_dated and not is_loaded else day
+
+    def _every_event(self) -> tuple[exp.Select, Sql]:
+        """Return the events, whatever their `where`, and their time on the clock."""
+        events, time = self.sql.asking.question.measured_events, self.sql.columns.time
         if events.happens_once:
             rows = with_stated_column(self.engine, self.rows, self.source, events.time, "", TIME)[0]
         else:
             rows = related_rows(self.engine, events.model_copy(update={"where": None}), self.source)
-        clock = on_clock(nodes.name(time.name), time.kind, dialect)
-        totals = [nodes.count_rows(), seconds_of(exp.Max(this=clock.copy()), dialect)]
-        found = self.engine.scan(Pipeline(rows.select).grouped([day_of(clock, dialect)], totals))
+        return rows.select, on_clock(nodes.name(time.name), time.kind, self.engine.dialect)
+
+    def events_by_day(self) -> dict[int, tuple[int, int]]:
+        """Return each day's events that count, and the second of its last row of any kind."""
+        (rows, clock), dialect = self._every_event(), self.engine.dialect
+        count, where = nodes.count_rows(), self.sql.asking.question.measured_events.where
+        if where:
+            count = nodes.count_where(self.sql.sql.expression(where, "target.events.where"))
+        totals = [count, seconds_of(exp.Max(this=clock.copy()), dialect)]
+        found = self.engine.scan(Pipeline(rows).grouped([day_of(clock, dialect)], totals))
         return {day: (count, last) for day, count, last in found.iter_rows() if day is not None}
 
 
@@ -145,7 +166,7 @@ def narrowed_by(rows: exp.Select, where: str | None, sql: UserSql) -> exp.Select
 
 def _refuse_clashes(rows: Relation, asking: Asking, section: str) -> None:
     added = [] if asking.own_cutoff else [CUTOFF_DAY]
-    added += [AT_STAKE] if asking.question.at_stake else []
+    added += asking.question.past_tallies
     added += [LABEL] if LABEL in map(str.lower, asking.kept) else []
     if clash := next(filter(rows.find, added), None):
         raise JobError(

@@ -19,9 +19,13 @@ _MOST = 1e15
 
 def stated_weight(engine: Engine, relation: Relation, source: Source, section: str) -> Sql | None:
     """The source's `weight` as a double, over the relation's columns."""
-    if (text := source.weight) is None:
+    if source.weight is None:
         return None
-    key = f"{section}.weight"
+    return stated_number(engine, relation, source, source.weight, f"{section}.weight")
+
+
+def stated_number(engine: Engine, relation: Relation, source: Source, text: str, key: str) -> Sql:
+    """Return, as a double, the column or the SQL that the setting `key` gives."""
     if relation.find(text) or re.fullmatch(r"[^\W\d]\w*", text):
         field = readable(relation.field(text, key))
         if field.kind not in (Kind.NUMBER, Kind.CODE):

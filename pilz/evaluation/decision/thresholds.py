@@ -26,6 +26,13 @@ def threshold_for(decision: Decision, model: StoredModel) -> float | None:
             f"A `decision` needs two classes, but {model.target.column!r} has "
             f"{len(model.target.classes)}. Set target.positive and train again, or remove it."
         )
+    if model.amount and (rule := rule_of(decision)) not in (None, "threshold"):
+        raise JobError(
+            f"decision.{rule} is for classes, but {model.target.column!r} is an amount. Flag rows "
+            "by `capacity` or `threshold`."
+        )
+    if not (model.amount or 0 <= (decision.threshold or 0) <= 1):
+        raise JobError(f"decision.threshold is {decision.threshold:g}, but must lie from 0 to 1.")
     if decision.cost:
         fixed = decision.cost.fixed
         return fixed[0] / sum(fixed) if fixed else None

@@ -3,6 +3,7 @@
 Unlike `monitor`, this looks only for what no small or seasonal batch would show.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -115,6 +116,28 @@ def odd_mean(
                 f"{nearest:.3g}"
             )
     return None
+
+
+def odd_amount(model: StoredModel, rows: int, mean: float, earlier: float | None) -> str | None:
+    """Say so if the mean amount is severalfold beyond the usual, and no choice of rows explains it.
+
+    With a stated exposure only an earlier batch says what is usual, as rows may be quoted per day.
+    """
+    target, figures = model.amount, model.training.amounts
+    assert target and figures
+    [ends], usual = model.training.profile.mean_ranges, [*filter(None, [earlier])]
+    if target.floor or not target.exposure:
+        usual += [figures.metrics.mean_expected * end for end in ends]
+        usual += [period.mean_expected for period in figures.periods]
+    if not (target.power and usual and rows >= FEWEST_JUDGED):
+        return None
+    nearest = min(max(mean, min(usual)), max(usual))
+    noise = np.std([each.expected for each in figures.metrics.tenths]) / math.sqrt(rows)
+    is_usual = nearest / _SEVERALFOLD < mean < nearest * _SEVERALFOLD
+    if is_usual or (mean - nearest) ** 2 < 2 * _SURPRISE * noise**2:
+        return None
+    side = "above" if mean > nearest else "below"
+    return f"The mean expected amount is {mean:.4g}, where none before was {side} {nearest:.4g}"
 
 
 def _mean_of_table(model: StoredModel, ensemble: int) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from pilz.evaluation.intervals import share
 from pilz.evaluation.sentences import percent
 from pilz.model.base import Floats
+from pilz.model.training.amounts import AmountFigures
 from pilz.model.training.profile import Distribution
 from pilz.model.training.score_histogram import ScoreHistogram
 
@@ -102,3 +103,9 @@ def as_probabilities(log_odds: Distribution) -> Distribution:
     """A binary model's distribution of log-odds, cut in probabilities."""
     cuts = tuple(1 / (1 + math.exp(-cut)) for cut in log_odds.cuts)
     return log_odds.model_copy(update={"cuts": cuts})
+
+
+def expected_histogram(figures: AmountFigures) -> Distribution:
+    """Return the bands of the expected amounts, which hold like numbers of the measured rows."""
+    bands = len(figures.spread.percentiles)
+    return Distribution(cuts=figures.spread.cuts, shares=(*[1 / bands] * bands, 0.0, 0.0))

@@ -29,8 +29,8 @@ Binned = Mapping[str, tuple[Distribution, Sequence[int]]]
 
 _ADVICE = {
     "retrain": "The model ranks worse than it did. Run `pilz train --if-better` on recent rows.",
-    "tune": "The ranking holds, but the probabilities are off. Run `pilz tune` on recent rows.",
-    "tune_blind": "The probabilities are off. With so few labels, Pilz cannot tell whether the "
+    "tune": "The ranking holds, but the level is off. Run `pilz tune` on recent rows.",
+    "tune_blind": "The level is off. With so few labels, Pilz cannot tell whether the "
     "ranking has decayed too. Wait for more, then run this again.",
     "shift": "Check how these columns are filled. If the change is real and lasts, retrain.",
 }

@@ -6,10 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from pilz.evaluation.amounts.metrics import Outcomes, amount_metrics
 from pilz.evaluation.classes.metrics import auc_error, metrics_of
 from pilz.evaluation.classes.ranking import Cut, Ranking
 from pilz.evaluation.decision.operating_point import outcome_of
 from pilz.evaluation.intervals import share
+from pilz.model.training.amounts import AmountFigures
 from pilz.model.training.score_histogram import ScoreHistogram
 
 Remedy = Literal["tune", "retrain"]
@@ -75,6 +77,41 @@ def decision_checks(
         rose = cost_is > cost_was * (1 + gap) + _BEYOND_CHANCE * math.hypot(error, error_now)
         checks.append(Check("cost a row", cost_was, cost_is, rose, "tune"))
     return checks
+
+
+def amount_checks(then: AmountFigures, now: Outcomes, gap: float) -> list[Check]:
+    """Check the mean amount, in all and at the top, and how much of the deviance is explained."""
+    checks, found = [], amount_metrics(now, "now")
+    usual = then.metrics.error * math.sqrt(then.metrics.rows / max(found.rows, 1))
+    for name, rows in (
+        ("mean", now),
+        ("mean at the top", now.where(now.top_share(now.expected) > 0)),
+    ):
+        expected, actual = rows.mean_of(rows.expected), rows.mean_of(rows.amount)
+        # A batch without any large amount does not show how much it could have varied.
+        error = max(
+            rows.error_of(rows.amount - rows.expected),
+            usual * math.sqrt(found.rows / rows.weight.sum()),
+        )
+        size = abs(expected) if now.target.power else now.target.unit
+        is_off = abs(actual - expected) > gap * size + _BEYOND_CHANCE * error
+        checks.append(Check(name, expected, actual, is_off, "tune"))
+    level = now.mean_of(now.amount) / now.mean_of(now.expected) if now.target.power else 1
+    moved = (
+        now.expected * level
+        if now.target.power
+        else now.expected + found.mean - found.mean_expected
+    )
+    constant = now.exposure * found.mean / now.mean_of(now.exposure)
+    ours, theirs = now.deviances(moved), now.deviances(constant)
+    scale, was = max(now.mean_of(theirs), 1e-300), then.metrics.deviance_explained
+    explained = 1 - now.mean_of(ours) / scale
+    error = now.error_of(ours - (1 - explained) * theirs) / scale
+    fell = explained < was * (1 - gap) - _BEYOND_CHANCE * error
+    return [
+        *checks,
+        Check("deviance explained", was, explained, fell, "retrain", fell or error < was / 4),
+    ]
 
 
 def promise_check(by_saving: Ranking, cut: Cut, promised: float, gap: float) -> Check:

@@ -7,13 +7,14 @@ import numpy as np
 
 from pilz.evaluation.explanation import Pair, PairCell, PairTable
 from pilz.inspection.explaining.column_groups import groups_of
+from pilz.inspection.explaining.rates import predicted_name, rate_among
 from pilz.learn.encoding.grouping import equal_weights
 from pilz.learn.sampler import Rows
-from pilz.model.base import Mask
 from pilz.model.columns import Column
 from pilz.model.contributions import movement
 from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.predictor import Predictor
+from pilz.model.target import TrainedTarget
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
 
 _RANGES = 6
@@ -47,9 +48,10 @@ def class_of_pair(predictor: Predictor, rows: Rows, count: int) -> list[tuple[in
     return list(first.values())[:count]
 
 
-def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: str) -> PairTable:
+def pair_table(pair: Sequence[Column], rows: Rows, target: TrainedTarget, label: int) -> PairTable:
     """The target's rate over two columns, without the cells that few rows fill."""
     arrays, words = FeatureArrays(rows.values), Words(pair, (), rows.values)
+    is_target, predicts = rows.label == label, predicted_name(target, label)
     weight = equal_weights(rows.weight, is_target)
     first, second = (
         {
@@ -62,9 +64,8 @@ def pair_table(pair: Sequence[Column], rows: Rows, is_target: Mask, predicts: st
     for across, inside in first.items():
         for down, within in second.items():
             if np.count_nonzero(both := inside & within) >= FEWEST_ROWS_SHOWN:
-                size = float(rows.weight @ both)
-                rate = float(rows.weight @ (both & is_target)) / size
+                size, rate = float(rows.weight @ both), rate_among(rows, both, target, label)
                 seen, hits = np.count_nonzero(both), np.count_nonzero(both & is_target)
                 is_thin = bool(seen < _THIN_ROWS or 0 < hits < _THIN_HITS)
-                cells.append(PairCell(across, down, size, rate, is_thin))
+                cells.append(PairCell(across, down, size, rate.value if rate else 0, is_thin))
     return PairTable((pair[0].name, pair[1].name), predicts, (list(first), list(second)), cells)

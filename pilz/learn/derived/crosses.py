@@ -56,7 +56,7 @@ def find(
             [by_name[c] for c in cross],
             rows,
             training,
-            residuals.loss.is_target,
+            residuals.loss.label_weights,
         )
         for cross in promising_crosses(levels, gradient)
         if frozenset(cross) not in known

@@ -26,6 +26,7 @@ def column_groupings(
     rows: Rows,
     trainings: Sequence[Mask],
     target: int,
+    labels: tuple[Floats, Floats],
 ) -> list[list[Grouping]]:
     """For each fold's training rows, a grouping of each feature that offers a split."""
     is_target = rows.label == target
@@ -57,7 +58,7 @@ def column_groupings(
                 groupings.append(_levels(column, rows.ranked(name).distinct, present))
             else:
                 risk = free_name(f"{name}_risk", taken)
-                groupings.append(target_encoding(risk, [column], rows, training, is_target))
+                groupings.append(target_encoding(risk, [column], rows, training, labels))
         groupings += derived_bins(dates.sure, rows, training, target)
         return [g for g in groupings if g is not None and g.unseen + g.has_missing > 2]
 

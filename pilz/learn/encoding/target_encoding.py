@@ -92,7 +92,7 @@ def encoding_folds(rows: Rows, training: Mask) -> Ints:
 
 
 def target_encoding(
-    name: str, graded: Sequence[Column], rows: Rows, training: Mask, is_target: Mask
+    name: str, graded: Sequence[Column], rows: Rows, training: Mask, labels: tuple[Floats, Floats]
 ) -> TargetEncoding | None:
     """Grade the training rows' levels; None if the grades predict nothing on unseen rows."""
     columns = tuple(column.name for column in graded)
@@ -104,9 +104,8 @@ def target_encoding(
     }
     examples, position = _distinct_keys(columns, rows, bands)
     fold = encoding_folds(rows, training)[training]
-    inside, others = _weights(
-        position[training], fold, len(examples), rows.weight[training], is_target[training]
-    )
+    sides = [side[training] / max(side[training].sum(), 1e-300) for side in labels]
+    inside, others = _weights(position[training], fold, len(examples), sides)
     prior, evidence = _best_prior(inside, others[:, :ENCODING_FOLDS])
     if evidence < _LEAST_EVIDENCE:
         return None
@@ -153,14 +152,11 @@ def _distinct_keys(
 
 
 def _weights(
-    position: Ints, fold: Ints, n_keys: int, weight: Floats, is_target: Mask
+    position: Ints, fold: Ints, n_keys: int, sides: Sequence[Floats]
 ) -> tuple[Floats, Floats]:
     """Target weight, non-target weight and rows of each key: in each part, and outside it."""
-    sides = []
-    for side in (is_target, ~is_target):
-        sides.append(np.where(side, weight / weight[side].sum(), 0.0))
     # In units of independent rows, so that a prior means the same on every table.
-    unit = 1 / sum(float(np.square(side).sum()) for side in sides)
+    unit = 1 / max(float(np.square(sides[0] - sides[1]).sum()), 1e-300)
     slot, shape = position * (ENCODING_FOLDS + 1) + fold, (n_keys, ENCODING_FOLDS + 1)
     inside: Floats = np.stack(
         [

@@ -15,17 +15,26 @@ class Loss(Protocol):
     """A loss over some rows. Their `state` is its own form of their raw predictions."""
 
     @property
-    def is_target(self) -> Mask:
-        """The side whose gradients raise a prediction. Those of the other side lower it."""
+    def has_fixed_sides(self) -> bool:
+        """Whether a row stays on its side, so that its gradient is all that a leaf needs."""
 
-    def sides(self, among: Mask) -> Sides:
-        """Divide these rows into the two sides."""
+    @property
+    def label_weights(self) -> tuple[Floats, Floats]:
+        """What each row adds above and below the line of a rate, before any tree."""
 
-    def start(self, rows: Sides) -> float:
-        """Return the best constant prediction."""
+    def sides(self, among: Mask, state: Floats) -> Sides:
+        """Divide these rows into those whose gradients raise a prediction, and the others."""
 
-    def leaf_prior(self, rows: Sides) -> float:
-        """Return the weight that holds a leaf near its parent."""
+    def start(self, training: Mask) -> tuple[float, float]:
+        """Return the best constant prediction, and the weight that holds a leaf near its parent."""
+
+    def sums(self, state: Floats, gradient: Floats, rows: Sides) -> tuple[float, float]:
+        """Return the two sums over these rows that a leaf's value balances."""
+
+    def sums_by(
+        self, state: Floats, gradient: Floats, rows: Sides, codes: Ints | Codes, size: int
+    ) -> Floats:
+        """Return for each code two sums whose ratio is e to its error, and their gap's variance."""
 
     def leaf_value(self, parent: float, target: float, other: float, prior: float) -> float:
         """Return the step that would balance a branch's two gradient sums."""

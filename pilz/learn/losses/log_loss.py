@@ -16,7 +16,7 @@ from pilz.model.base import Floats, Ints, Mask
 
 LEAF_PRIOR = 8.0
 """Rows added to each side of a branch, which hold its value near its parent's."""
-_PRIOR_SHARE = 0.05
+PRIOR_SHARE = 0.05
 """Of a class's rows, at most, or a very small class would hardly move."""
 _FLOOR = 0.1
 """Every Hessian gets this share of their mean, since even a sure row must not move far."""
@@ -42,20 +42,35 @@ class LogLoss:
         """Both weights together."""
         return self.sampling_weight * self.row_weight
 
-    def sides(self, among: Mask) -> Sides:
+    has_fixed_sides = True
+
+    @property
+    def label_weights(self) -> tuple[Floats, Floats]:
+        return self.sampling_weight * self.is_target, self.sampling_weight * ~self.is_target
+
+    def sides(self, among: Mask, state: Floats | None = None) -> Sides:
         masks = (among & self.is_target, among & ~self.is_target)
         return Sides(*(np.flatnonzero(mask).astype(np.int32) for mask in masks))
 
-    def start(self, rows: Sides) -> float:
-        """Half a row a side keeps them finite without a target row."""
+    def start(self, training: Mask) -> tuple[float, float]:
+        """Half a row a side keeps the log-odds finite without a target row."""
+        rows = self.sides(training)
         half = min(float(self.weight.mean()), 1) / 2  # stated weights may well sum to 1
         target, other = (self.weight[side].sum() + half for side in rows)
-        return math.log(target / other)
-
-    def leaf_prior(self, rows: Sides) -> float:
         scarcer = self.weight[min(rows, key=len)]
-        prior_rows = min(max(len(scarcer) * _PRIOR_SHARE, 1.0), LEAF_PRIOR)
-        return prior_rows * (float(scarcer.mean()) if len(scarcer) else 1.0)
+        prior_rows = min(max(len(scarcer) * PRIOR_SHARE, 1.0), LEAF_PRIOR)
+        return math.log(target / other), prior_rows * (float(scarcer.mean()) if len(scarcer) else 1)
+
+    def sums(self, state: Floats, gradient: Floats, rows: Sides) -> tuple[float, float]:
+        return gradient.take(rows.target).sum(), gradient.take(rows.other).sum()
+
+    def sums_by(
+        self, state: Floats, gradient: Floats, rows: Sides, codes: Ints | Codes, size: int
+    ) -> Floats:
+        sides = [(codes.take(side), gradient.take(side)) for side in rows]
+        target, other = (np.bincount(each, sizes, size) for each, sizes in sides)
+        variance = sum(np.bincount(each, np.square(sizes), size) for each, sizes in sides)
+        return np.stack([target, other, variance]).astype(np.float64)
 
     def state_at(self, raw: float) -> Floats:
         return np.where(self.is_target, math.exp(-raw), math.exp(raw))

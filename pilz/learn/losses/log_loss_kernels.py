@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 from pilz.cores import kernel
 from pilz.learn.kernels import Codes, Index
 from pilz.learn.tree.histogram import CODES
-from pilz.learn.tree.monotone import pool_violators
+from pilz.learn.tree.monotone import LEFT_TO_RIGHT, pool_violators
 from pilz.model.base import Floats, Ints, Mask
 from pilz.model.trees import POINTS_PER_LOG_ODDS
 
 NOT_TRAINING = 2
 """Added to a row's side, 0 for target and 1 for non-target, if it does not train."""
-_LEFT_TO_RIGHT = np.array([[0, 1, 1, 2], [1, 2, 2, 3]])
 
 
 @kernel
@@ -89,7 +88,7 @@ def fit_stumps(
             values[branch] = leaf_value(parent, sums[branch, 0], sums[branch, 1], prior)
             hessian[branch] = sums[branch, 0] + sums[branch, 1] + 1e-9 * prior
         if is_monotone[features[stump]]:
-            pool_violators(values, hessian, hessian > 0, _LEFT_TO_RIGHT.copy())
+            pool_violators(values, hessian, hessian > 0, LEFT_TO_RIGHT.copy())
         for branch in range(3):
             moved = round(values[branch] * rate * POINTS_PER_LOG_ODDS)
             factor = math.exp(moved / POINTS_PER_LOG_ODDS)

@@ -104,7 +104,7 @@ def _put_in_order(root: TreeNode, leaves: list[Place], splitter: Splitter) -> No
     number = {id(node): at for at, node in enumerate(nodes)}
     values, hessian = flat.points.astype(np.float64), np.zeros(len(flat.points))
     for leaf in leaves:
-        (parent, branch), (_, gradient, members) = leaf.trail[-1], leaf.rows
+        (parent, branch), (_, gradient, members, _) = leaf.trail[-1], leaf.rows
         hessian[3 * number[id(parent)] + branch] = sum(gradient[side].sum() for side in members)
     hessian += 1e-9 * hessian.mean() + 1e-300  # later rows may reach a leaf that has none now
     pool_violators(values, hessian, flat.below == 0, leaf_order(root, splitter.groupings))
@@ -123,8 +123,9 @@ def _best_split(place: Place, splitter: Splitter, shape: TreeShape) -> TreeNode 
 
 def _branches(place: Place, node: TreeNode, shape: TreeShape, leaf_value: LeafValue) -> list[Place]:
     """Give each branch its points, and return those that a row can take."""
-    data, gradient, members = place.rows
-    by_branch, sums = data.partition(members, node.router, gradient)
+    rows = place.rows
+    by_branch, sums = rows.data.partition(rows.members, node.router, rows.gradient)
+    sums = [*map(rows.sums, by_branch)] if rows.sums else sums
     parent, branches = place.step, []
     if parent is None:
         parent = leaf_value(0.0, sum(t for t, _ in sums), sum(o for _, o in sums))
@@ -133,5 +134,5 @@ def _branches(place: Place, node: TreeNode, shape: TreeShape, leaf_value: LeafVa
         node.children[branch] = round(step * shape.learning_rate * POINTS_PER_LOG_ODDS)
         if branch in node.router.branches.tobytes():
             trail, seed = (*place.trail, (node, branch)), subseed(place.seed, 3 + branch)
-            branches.append(Place(trail, seed, NodeRows(data, gradient, by_branch[branch]), step))
+            branches.append(Place(trail, seed, rows._replace(members=by_branch[branch]), step))
     return branches

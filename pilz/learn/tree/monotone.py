@@ -15,6 +15,9 @@ from pilz.learn.kernels import Codes
 from pilz.learn.tree.histogram import LEFT, NEUTRAL, RIGHT
 from pilz.model.base import Floats, Ints, Mask
 
+LEFT_TO_RIGHT = np.array([[0, 1, 1, 2], [1, 2, 2, 3]])
+"""The order of a stump's three branches, as `pool_violators` takes it."""
+
 
 def rising_groups(
     axes: Sequence[tuple[int, Codes]], groupings: Sequence[Grouping]

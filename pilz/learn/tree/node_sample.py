@@ -1,5 +1,6 @@
 """A node's sample: two sides of equal weight, each divided into a group and a count set."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ class NodeRows(NamedTuple):
     data: BinnedData
     gradient: Floats
     members: Sides
+    sums: Callable[[Sides], tuple[float, float]] | None = None
+    """It gives what a leaf balances, where that is not just the gradients of the two sides."""
 
 
 def node_sample(
@@ -46,7 +49,7 @@ def node_sample(
     enough: float = _MAX_EFFECTIVE_SIZE_MULTIPLE,
 ) -> NodeSample:
     """Draw each side on its own, a row being likelier where its gradient is larger."""
-    data, gradient, members = node
+    data, gradient, members, _ = node
     share = settings.frac_eval_cat
     return NodeSample(*_sample(data.by_row, gradient, *members, most_rows, enough, share, seed))
 

@@ -17,6 +17,8 @@ class AskedColumns(Frozen):
     since: Column | None = None
     dates: tuple[Column, ...] = ()
     """Those of the source whose ages at the cutoff are features."""
+    is_dated: bool = False
+    """Whether the events carry only their date, so that those of today are never all there."""
 
     @property
     def made(self) -> list[str]:
@@ -34,6 +36,8 @@ class TrainedQuestion(Frozen):
     cutoffs: tuple[date, ...] = ()
     one_in: int = 1
     """Training asked about one in so many of the source's rows."""
+    skipped: tuple[date, ...] = ()
+    """The cutoffs that did not train, since the events have a gap in their windows."""
     unused: tuple[str, ...] = ()
     """The source's columns that were no features, since they hold today's values."""
 

@@ -11,4 +11,4 @@ class SizeCut(Frozen):
     """About the size that the SQL would have had."""
     log_loss: tuple[float, float]
     average_precision: tuple[float, float]
-    """The mean over the classes."""
+    """The mean over the classes. An amount has its deviance, and the share explained, in these."""

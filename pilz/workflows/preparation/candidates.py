@@ -1,6 +1,6 @@
 """Which of a source's columns may be features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pilz.darkwing.relation import Field, Relation
@@ -9,10 +9,9 @@ from pilz.model.columns import Column, Kind
 from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.model.training.question import age_name
 from pilz.settings.job import Job
-from pilz.settings.question import AT_STAKE, Asking
+from pilz.settings.question import Asking
 
 MOST_FEATURES = 1500
-_WEIGHS = "source.weight reads it"
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,11 @@ class Candidates:
 
 
 def candidates(
-    relation: Relation, job: Job, time: Column | None, weighing: Sequence[str] = ()
+    relation: Relation, job: Job, time: Column | None, weighing: Mapping[str, Sequence[str]]
 ) -> Candidates:
     """Apply the job's `features` section to the source's columns.
 
-    `time` is the stated one, and `weighing` are the columns that `source.weight` reads.
+    `time` is the stated one, and `weighing` has the columns that a weight or an exposure reads.
     """
 
     def named(names: tuple[str | None, ...], key: str) -> set[str]:
@@ -48,8 +47,12 @@ def candidates(
         "the key": named(job.source.key, "source.key"),
         "holdout.group": named((job.holdout.group,), "holdout.group"),
     }
-    if relation.find(job.source.weight or ""):
-        never["source.weight"] = set(weighing)
+    for key, text in (
+        ("source.weight", job.source.weight),
+        ("target.exposure", job.target.exposure),
+    ):
+        if relation.find(text or ""):
+            never[key] = set(weighing[key])
     included = named(features.include, "features.include")
     titles = [related.title.lower() for related in features.related]
     own = (n for n in features.keep if relation.find(n) or not any(t in n.lower() for t in titles))
@@ -73,8 +76,9 @@ def candidates(
         if not f.kind
     ]
     choices += [
-        Choice.left_out(name, _WEIGHS)
-        for name in weighing
+        Choice.left_out(name, f"{key} reads it")
+        for key, names in weighing.items()
+        for name in names
         if name not in vouched | skipped and not included
     ]
     usable = [field for field in fields if field.name not in {each.subject for each in choices}]
@@ -98,7 +102,7 @@ def _of_question(
     if clash := outcome & vouched:
         raise JobError(f"`features` names {min(clash)!r}, which is the event itself. Remove it.")
     if asking.own_cutoff:
-        return wanted - outcome - {AT_STAKE}
+        return wanted - outcome - {*asking.question.past_tallies}
     dates = relation.asked.dates
     return (vouched - {column.name for column in dates}) | {*map(age_name, dates)}
 

@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import polars as pl
+
 from pilz.cores import in_parallel
 from pilz.errors import JobError
 from pilz.inspection.explaining.importance import centre
-from pilz.inspection.leaks import leaking_dates, likely_leaks
+from pilz.inspection.leaks import leaking_dates, likely_leaks, settles
 from pilz.inspection.screening import Reason, Screened, screen
 from pilz.inspection.time.time_column import positions_in_time
 from pilz.learn.folds import Fold
+from pilz.learn.losses.base import LossOf
 from pilz.learn.sampler import Rows
 from pilz.learn.selection import rough_fit
 from pilz.model.columns import Column
@@ -44,12 +47,19 @@ def screened_columns(
         free = [column for column in screened.usable if column.name not in offered.vouched]
         positions = positions_in_time(free, timeline.of(fit_rows.values), fit_rows)
         screened = screened.without([*map(Reason.POSITION.choice, positions)])
+    if source.question and not source.question.cutoffs:
+        screened = _without_statuses(screened, related, fit_rows)
+    # An aggregate with one value says only that there was an event, which a count says better.
+    idle = {name for name in events if _has_one_value(fit_rows.values[name])}
+    screened = replace(screened, usable=[c for c in screened.usable if c.name not in idle])
     if keep_leaks:
         screened = replace(screened, vouched={column.name for column in tried})
     screened = _without_leaks(screened, events, fit_rows, timeline.time if timeline else None)
     # Of so many aggregates, some are bound to be constant or empty, which is not worth a line.
     choices = [_placed(c, source.related) for c in screened.choices if c.subject not in events]
-    screened = _earning_their_place(replace(screened, choices=choices), related, split, rows)
+    screened = _earning_their_place(
+        replace(screened, choices=choices), related, split, rows, source.losses
+    )
     if not screened.usable:
         raise no_features([*source.choices, *choices])
     usable = constrained(screened.usable, columns, job)
@@ -77,6 +87,19 @@ def _without_leaks(
     return without_pairs(screened, culprits)
 
 
+def _has_one_value(series: pl.Series) -> bool:
+    return series.has_nulls() and series.min() == series.max()
+
+
+def _without_statuses(screened: Screened, related: set[str], rows: Rows) -> Screened:
+    """A question's source holds today's values, and its outcome may have overwritten some."""
+    evidence = "a common value of it never has one of the answers, as if the outcome overwrote it"
+    own = (c.name for c in screened.usable if c.name not in {*related, *screened.vouched})
+    return screened.without(
+        [Choice.left_out(n, evidence) for n in own if settles(rows.values[n], rows)]
+    )
+
+
 def without_pairs(screened: Screened, culprits: Mapping[str, str]) -> Screened:
     """Leave out the columns that `leaking_pairs` found, unless the job wants them."""
     choices = [
@@ -98,17 +121,21 @@ def _placed(choice: Choice, related: RelatedTables) -> Choice:
 
 
 def _earning_their_place(
-    screened: Screened, related: set[str], split: SplitSpec, rows: Rows
+    screened: Screened,
+    related: set[str],
+    split: SplitSpec,
+    rows: Rows,
+    losses: Mapping[int, LossOf],
 ) -> Screened:
     """Keep the related columns that move a rough model most, with no say for any test row."""
     offered = [column for column in screened.usable if column.name in related]
     if len(offered) <= MOST_RELATED:
         return screened
     columns = [column for column in screened.usable if not column.kind.is_time]
-    rows, classes = rows.read_as(columns), int(rows.label.max()) + 1
+    rows = rows.read_as(columns)
 
     def chosen_by(fold: Fold) -> set[str]:
-        predictor = rough_fit(rows, fold, columns, classes)
+        predictor = rough_fit(rows, fold, columns, losses)
         _, shares = centre(predictor, rows.where(fold.training(rows)))
         best = sorted(offered, key=lambda column: -shares.get(column.name, 0))[:MOST_RELATED]
         return {column.name for column in best} | (related & set(screened.vouched))

@@ -175,3 +175,16 @@ def without_statuses(joined: EventTable, rows: Rows, job: Job) -> EventTable:
             evidence = "no target row has its commonest value, as if the outcome overwrote it"
             joined = joined.without_column(feature.column, evidence)
     return joined
+
+
+def without_todays_values(events: EventTable, job: Job) -> EventTable:
+    """At past cutoffs, a table without a time is no safer than the source, nor is the source."""
+    related = events.opened.related
+    place = related.url or job.source.url, related.table, related.query, related.frame is None
+    is_source = place == (job.source.url, job.source.table, job.source.query, True)
+    if related.include or (related.time and not is_source):
+        return events
+    for column in dict.fromkeys(feature.column for feature in events.table.features):
+        if column and not is_kept(job, related.title, column):
+            events = events.without_column(column, "it holds today's value, not the cutoff's")
+    return events

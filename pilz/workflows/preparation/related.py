@@ -6,7 +6,7 @@ from dataclasses import replace
 from pilz.codegen.related.joined import JoinedTable
 from pilz.darkwing.related.anchors import sampled_anchors
 from pilz.darkwing.related.label_columns import label_columns
-from pilz.darkwing.related.survey import survey, survey_joined
+from pilz.darkwing.related.survey import UnmatchedError, survey, survey_joined
 from pilz.darkwing.related.tables import OpenTable, joined_relation, open_table
 from pilz.darkwing.relation import Field, readable
 from pilz.darkwing.sampling.budget import plan_budget
@@ -40,6 +40,7 @@ from pilz.workflows.preparation.event_tables import (
     without_leaking_columns,
     without_leaking_events,
     without_statuses,
+    without_todays_values,
 )
 from pilz.workflows.preparation.sample import TrainingSample
 from pilz.workflows.preparation.timeline import refuse_uneven_times
@@ -59,6 +60,8 @@ def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
     engine.expect_joins()
     taken = {field.name.lower() for field in source.relation.fields}
     tables = [_proposed(sample, table, job, taken) for table in opened]
+    if source.question and source.question.cutoffs:
+        tables = [without_todays_values(each, job) for each in tables]
     if (count := sum(len(each.table.features) for each in tables)) > MOST_FEATURES:
         raise DataError(
             f"The related tables give {count:,} candidate features; the limit is "
@@ -214,7 +217,13 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
         if not (field.column().kind.is_time or field.name in parts)
         for c in _readings(field, is_kept(job, related.title, field.name))
     ]
-    facts = survey(source.engine, opened, time.column(), columns, anchors)
+    try:
+        facts = survey(source.engine, opened, time.column(), columns, anchors)
+    except UnmatchedError:
+        if not isinstance(related, Events):
+            raise
+        # The labels have shown that the join is right. Nobody buys before installing.
+        return EventTable(opened, RelatedTable(name=related.title, time=time.column(), features=()))
     personal = [
         each.column.name
         for each in facts.columns

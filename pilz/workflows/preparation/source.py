@@ -1,27 +1,45 @@
 """Open the training source: count its labels, and give each column its part."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from pilz.codegen.pipeline import Value
 from pilz.darkwing.engine import Engine
-from pilz.darkwing.relation import Relation, readable
+from pilz.darkwing.relation import Field, Relation, readable
 from pilz.darkwing.sources.stated_time import with_stated_time
 from pilz.darkwing.splits.plan import plan_split
 from pilz.darkwing.splits.table import Extras, LabelledTable
+from pilz.darkwing.targets.amounts import counted_strata, learnable_amounts
 from pilz.darkwing.targets.classes import Classes
-from pilz.darkwing.targets.column import LabelCounts, classes_to_learn, count_labels
+from pilz.darkwing.targets.column import (
+    FEWEST_CLASS_ROWS,
+    MOST_CLASSES,
+    LabelCounts,
+    TooManyValuesError,
+    classes_to_learn,
+    count_labels,
+    has_labels,
+)
 from pilz.darkwing.targets.question import source_rows
 from pilz.darkwing.targets.weights import columns_in, stated_weight
-from pilz.errors import JobError
+from pilz.errors import DataError, JobError
 from pilz.inspection.entities import likely_entity
+from pilz.learn.losses.base import LossOf
+from pilz.learn.losses.tweedie import losses_for
 from pilz.model.columns import Column, Kind
 from pilz.model.related import RelatedTables
+from pilz.model.target import Amount
 from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.model.training.question import TrainedQuestion
 from pilz.model.training.split import SplitSpec
 from pilz.settings.job import Job, Target
 from pilz.workflows.preparation.candidates import Candidates, candidates
-from pilz.workflows.questions.labelling import refuse_idle_question, trained_question
+from pilz.workflows.questions.labelling import (
+    nobody_qualifies,
+    refuse_idle_question,
+    trained_question,
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +70,16 @@ class TrainingSource:
         """The key, in which a period's number passes for a date, so that it is no entity."""
         as_date = {"kind": Kind.DATE}
         return tuple(c.model_copy(update=as_date) if c == self.time else c for c in self.key)
+
+    @property
+    def amount(self) -> Amount | None:
+        """The target, if it is an amount."""
+        return self.classes.amounts.target if self.classes.amounts else None
+
+    @property
+    def losses(self) -> dict[int, LossOf]:
+        """The loss of each ensemble."""
+        return losses_for(len(self.classes.labels), self.amount)
 
     def table(self, split: SplitSpec, columns: tuple[Column, ...]) -> LabelledTable:
         """Its rows under this split, with these columns, the key, the time and the join columns."""
@@ -85,15 +113,14 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
     engine.expect_streaming(relation)
     key = [readable(relation.field(name, "source.key")) for name in job.source.key]
     weight = stated_weight(engine, relation, job.source, "source")
-    counts = count_labels(engine, relation, job.target.column, key, weight)
-    if job.asking:
-        refuse_idle_question(job.source, counts)
-    target, choices = _with_positive(counts, job.target, rarer_is_positive)
-    classes, timed, time = classes_to_learn(counts, target), relation, None
+    counts, classes, choices = _counted(job, engine, relation, key, weight, rarer_is_positive)
+    timed, time = relation, None
     if job.stated_time:
         setting = "holdout.time" if job.holdout.time else "features.cutoff"
         timed, time = with_stated_time(engine, relation, job.source, job.stated_time, setting)
-    offered = candidates(relation, job, time, columns_in(job.source.weight, engine, relation))
+    weighing = {"source.weight": job.source.weight, "target.exposure": job.target.exposure}
+    read = {key: columns_in(text, engine, relation) for key, text in weighing.items()}
+    offered = candidates(relation, job, time, read)
     if len(classes.labels) > 2 and (job.features.monotone or job.train.scorecard):
         key_name = "features.monotone" if job.features.monotone else "train.scorecard"
         raise JobError(f"{key_name} needs two classes. Set target.positive, or remove it.")
@@ -117,6 +144,62 @@ def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) ->
         question=trained_question(job.source, relation, [c.name for c in offered.columns]),
     )
     return source.with_time(time) if time else source
+
+
+def _counted(
+    job: Job,
+    engine: Engine,
+    relation: Relation,
+    key: Sequence[Field],
+    weight: Value | None,
+    rarer_is_positive: bool,
+) -> tuple[LabelCounts, Classes, list[Choice]]:
+    """Count the classes or, if the target turns out to be an amount, its two strata."""
+    target, choices = job.target, list[Choice]()
+    if not target.is_stated_amount:
+        try:
+            counts = count_labels(engine, relation, target.column, key, weight)
+            if job.asking:
+                refuse_idle_question(job.source, counts)
+            target, choices = _with_positive(counts, target, rarer_is_positive)
+            return counts, classes_to_learn(counts, target), choices
+        except TooManyValuesError:
+            is_number = relation.field(target.column, "").column().kind is Kind.NUMBER
+            if target.kind or target.positive is not None or not is_number:
+                raise
+        evidence = f"it is a number with more than {MOST_CLASSES} values"
+        choices = [
+            Choice(
+                subject="the kind of target",
+                value="amount",
+                evidence=evidence,
+                key="target.kind",
+                setting="amount",
+            )
+        ]
+    refuse_settings_of_classes(job)
+    if job.asking and not has_labels(engine, relation, target.column):
+        raise nobody_qualifies(job.asking, job.source.asking.labelling)
+    amounts = learnable_amounts(engine, relation, target, job.source, weight)
+    counts, classes = counted_strata(engine, relation, amounts, key, weight)
+    if min(label.rows for label in classes.labels) < FEWEST_CLASS_ROWS:
+        raise DataError(
+            f"The target {target.column!r} is about {amounts.target.threshold:g} in next to every "
+            "row, so there is nothing to learn. Check the source and `where`."
+        )
+    return counts, classes, choices
+
+
+def refuse_settings_of_classes(job: Job) -> None:
+    """Refuse what a job of an amount cannot have."""
+    settings = {"target.base_rate": job.target.base_rate, "train.scorecard": job.train.scorecard}
+    for key in ("cost", "min_precision", "min_recall") if job.decision else ():
+        settings[f"decision.{key}"] = getattr(job.decision, key)
+    if wrong := [key for key, value in settings.items() if value]:
+        raise JobError(
+            f"{wrong[0]} is for classes, but {job.target.column!r} is an amount. Remove it. Rows "
+            "can be flagged by decision.capacity or decision.threshold."
+        )
 
 
 def _with_positive(

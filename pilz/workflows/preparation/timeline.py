@@ -110,7 +110,10 @@ def final_labels(
         )
     now = _labels_taken_at(source, rows, job, delay) if delay else times[-1]
     kept = order[: max(int(np.searchsorted(times, now - delay, side="right")), 1)]
-    if tail := fading_tail(times[: len(kept)], is_rare(rows)[kept], rows.weight[kept]):
+    rare = is_rare(rows)
+    tail = fading_tail(times[: len(kept)], rare[kept], rows.weight[kept])
+    # Amounts that are late are too small. Those that have outgrown the past are no fault.
+    if tail and not (source.amount and tail.is_of_rare != rare[rows.label == 1].any()):
         now = _labels_taken_at(source, rows, job, times[-1] - times[0])
         evidence = _faded(tail, source, rows)
         needed = _rounded(now - tail.last_usual, time)
@@ -136,8 +139,8 @@ def final_labels(
 
 
 def _overlap(source: TrainingSource, split: SplitSpec, pool: Pool) -> LabelOverlap | None:
-    if not (split.group or split.together):
-        return None
+    if not (split.group or split.together) or (source.amount and source.amount.threshold):
+        return None  # a size that changes slowly has long runs too
     assert source.time
     rows = pool.rows
     if not pool.is_whole:  # a run of labels shows only among all of an entity's rows

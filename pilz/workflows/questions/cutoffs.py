@@ -5,14 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+import numpy as np
+
 from pilz.errors import DataError
 from pilz.evaluation.monitoring.audit import stop_of
 from pilz.inspection.evidence import ENOUGH
-from pilz.settings.duration import Span
+from pilz.settings.duration import SECONDS, Span
 from pilz.settings.question import WEEKDAYS, Question
 
 EPOCH_DAY = date(1970, 1, 1)
 _MOST_TRAINED = 100
+_LONGEST_PAUSE = 14
+"""Days. A business may well close for that long."""
 _SPACING = 0.45
 """The least share of a window between two cutoffs that train. Closer ones add only time."""
 
@@ -27,6 +31,9 @@ class EventHistory:
     """The cutoffs lie in steps from this day."""
     starts_abruptly: bool
     """Whether its first days are so full that earlier events must be missing."""
+    is_dated: bool
+    gaps: tuple[tuple[date, date], ...]
+    """The first and the last day of each long stretch without an event, where many were due."""
 
 
 def history_of(
@@ -38,8 +45,12 @@ def history_of(
     number, latest = (day - EPOCH_DAY).days, (max(day, today) - EPOCH_DAY).days
     known = {each: count for each, (count, _) in by_day.items() if each <= number}
     # A date that stands for "unknown", such as 1900-01-01, would stretch the history by a century.
-    if not (known := {each: count for each, count in known.items() if each > 0}):
-        raise DataError(f"target.events has no row up to {day}. Check it, and source.as_of.")
+    if not any(count for each, count in known.items() if each > 0):
+        raise DataError(
+            f"No row qualifies, since target.events has no event up to {day}. Check its `where`, "
+            "and source.as_of."
+        )
+    known = {each: count for each, count in known.items() if each > 0}
     second = max(last for each, (_, last) in by_day.items() if each <= latest)
     until, last = datetime.combine(day, time()), datetime(1970, 1, 1) + timedelta(seconds=second)
     # No table has a row at the very end of yesterday.
@@ -52,7 +63,32 @@ def history_of(
         until=until,
         origin=until.date() if is_stale and not as_of else day,
         starts_abruptly=sum(known.get(first + each, 0) for each in range(7)) >= ENOUGH,
+        is_dated=all(not by_day[each][1] % SECONDS["day"] for each in known),
+        gaps=_gaps(known),
     )
+
+
+def _gaps(by_day: Mapping[int, int]) -> tuple[tuple[date, date], ...]:
+    days = np.array(sorted(day for day, count in by_day.items() if count))
+    totals = np.append(0, np.cumsum([by_day[day] for day in days]))
+    found = []
+    for at in np.flatnonzero(np.diff(days) > _LONGEST_PAUSE).tolist():
+        first, last = int(days[at]) + 1, int(days[at + 1]) - 1
+        length = last - first + 1
+        start, end = np.searchsorted(days, [first - length, last + length + 1])
+        if min(totals[at + 1] - totals[start], totals[end] - totals[at + 1]) >= 5 * ENOUGH:
+            found.append((EPOCH_DAY + timedelta(first), EPOCH_DAY + timedelta(last)))
+    return tuple(found)
+
+
+def has_gap(cutoff: date, question: Question, history: EventHistory) -> bool:
+    """Tell whether gaps in the events take so much of this window that its labels are false."""
+    days = Span.of(question.within).days
+    lost = (
+        min((last - cutoff).days, days) - max((first - cutoff).days - 1, 0)
+        for first, last in history.gaps
+    )
+    return sum(max(each, 0) for each in lost) > days / 3
 
 
 def final_cutoffs(question: Question, history: EventHistory) -> list[date]:

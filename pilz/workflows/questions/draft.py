@@ -64,6 +64,7 @@ class Drafted:
     cutoffs: int
     rows: int
     rate: float
+    is_amount: bool
 
     def as_dict(self) -> dict[str, Any]:
         """Return it as `--json` prints it."""
@@ -123,6 +124,7 @@ def drafted(
         cutoffs=len(counts),
         rows=rows,
         rate=sum(each.total for each in counts) / rows,
+        is_amount=trial.target.is_stated_amount,
     )
     write_text(path, commented(data, _notes(found, job), path))
     return found
@@ -243,5 +245,5 @@ def _notes(found: Drafted, job: Job) -> Notes:
         "source": ([PASSWORD_NOTE] if has_password else [], []),
         "target": (target, []),
         "features": (features, []),
-        "decision": DECISION_NOTE,
+        "decision": ([], []) if found.is_amount else DECISION_NOTE,
     }

@@ -15,11 +15,12 @@ from pilz.errors import DataError
 from pilz.model.model import StoredModel
 from pilz.model.training.question import TrainedQuestion
 from pilz.settings.duration import Span
-from pilz.settings.question import AT_STAKE, CUTOFF_DAY, LABEL, Asking, Labelling
+from pilz.settings.question import CUTOFF_DAY, LABEL, Asking, Labelling
 from pilz.settings.source import Source
 from pilz.workflows.questions.cutoffs import (
     EventHistory,
     final_cutoffs,
+    has_gap,
     history_of,
     refuse_short_history,
     spaced,
@@ -54,8 +55,11 @@ def training_labels(opened: OpenQuestion, history: EventHistory) -> Labelling:
     """Choose the cutoffs that train and, of a large source, the share of its rows."""
     question = opened.sql.asking.question
     if opened.sql.asking.own_cutoff:
-        return Labelling((), history.until, history.first if history.starts_abruptly else None)
+        start = history.first if history.starts_abruptly else None
+        return Labelling((), history.until, start, is_dated=history.is_dated)
     every = final_cutoffs(question, history)
+    skipped = tuple(day for day in every if has_gap(day, question, history))
+    every = [day for day in every if day not in skipped]
     refuse_short_history(every, question, history)
     cutoffs = spaced(every, question)
     if not question.is_final(cutoffs[0], datetime.combine(cutoffs[-1], time())):
@@ -63,7 +67,8 @@ def training_labels(opened: OpenQuestion, history: EventHistory) -> Labelling:
     surplus = surplus_of(opened, Labelling(cutoffs, history.until))
     sparser = max(min(surplus, len(cutoffs) // _FEWEST_CUTOFFS), 1)
     cutoffs = spaced(every, question, sparser) if sparser > 1 else cutoffs
-    return Labelling(cutoffs, history.until, one_in=max(surplus // sparser, 1))
+    one_in = max(surplus // sparser, 1)
+    return Labelling(cutoffs, history.until, None, one_in, skipped, history.is_dated)
 
 
 def surplus_of(opened: OpenQuestion, labelling: Labelling) -> int:
@@ -96,7 +101,9 @@ def with_model_labels(run: Run, *models: StoredModel, only_later: bool = False) 
     cutoffs = own
     if trained.cutoffs:
         every = final_cutoffs(question, replace(history, origin=trained.cutoffs[-1]))
-        ends = ((day, datetime.combine(day, time())) for day in every)
+        ends = (
+            (d, datetime.combine(d, time())) for d in every if not has_gap(d, question, history)
+        )
         later = spaced(
             [d for d, at in ends if question.is_final(trained.cutoffs[-1], at)], question
         )
@@ -182,15 +189,18 @@ def trained_question(
     """Record the question that was put to this source, which has offered these features."""
     if not (asking := source.asking) or not relation.asked:
         return None
-    known = {*source.key, *asking.question.events.pairs.values(), *features, LABEL, AT_STAKE}
+    known = {*source.key, *asking.question.events.pairs.values(), *features, LABEL}
+    known |= {*asking.question.past_tallies}
     known |= {column.name for column in (*relation.asked.dates, relation.asked.time)}
     unused = [
         f.name for f in relation.fields if f.kind and f.name.lower() not in map(str.lower, known)
     ]
+    is_dated = asking.labelling.is_dated and not asking.question.events.happens_once
     return TrainedQuestion(
         sentence=sentence_of(asking, source),
         meaning=meaning_of(asking),
-        columns=relation.asked,
+        columns=relation.asked.model_copy(update={"is_dated": is_dated}),
+        skipped=asking.labelling.skipped,
         cutoffs=asking.labelling.cutoffs,
         one_in=asking.labelling.one_in,
         unused=() if asking.own_cutoff else tuple(unused),

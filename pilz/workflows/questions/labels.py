@@ -50,6 +50,7 @@ class Labels:
     is_by_month: bool
     one_in: int
     """Above 1, the figures are estimated from one in so many of the source's rows."""
+    is_amount: bool
     sql: str | None
 
 
@@ -71,7 +72,15 @@ def labels(job: JobOrData, *, sql: bool = False, **options: Unpack[Options]) -> 
             labelling = Labelling(tuple(every[-_MOST_LISTED:]), history.until)
         if sql:
             text = labels_text(opened, labelling)
-            return Labels(sentence, [], history.until, bool(asking.own_cutoff), 1, text)
+            return Labels(
+                sentence,
+                [],
+                history.until,
+                bool(asking.own_cutoff),
+                1,
+                run.job.target.is_stated_amount,
+                text,
+            )
         with suppress(DataError):  # a history too short to train on still has labels
             training = training or training_labels(opened, history)
         if not asking.own_cutoff and (surplus := surplus_of(opened, labelling)) > 1:
@@ -80,7 +89,15 @@ def labels(job: JobOrData, *, sql: bool = False, **options: Unpack[Options]) -> 
         if not (counts := count_by_cutoff(opened, labelling)):
             raise nobody_qualifies(asking, labelling)
     lines = _lines(counts, labelling, training)
-    return Labels(sentence, lines, history.until, bool(asking.own_cutoff), labelling.one_in, None)
+    return Labels(
+        sentence,
+        lines,
+        history.until,
+        bool(asking.own_cutoff),
+        labelling.one_in,
+        run.job.target.is_stated_amount,
+        None,
+    )
 
 
 def _lines(

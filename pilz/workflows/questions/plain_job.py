@@ -20,7 +20,11 @@ def as_plain_job(job: Job) -> Job:
     holdout, kept = job.holdout, (*features.keep, *features.include)
     if not features.cutoff and holdout.entity is None:
         holdout = holdout.model_copy(update={"entity": key})
-    label = {"column": LABEL, "positive": 1, "delay": target.waiting_days}
+    label = {
+        "column": LABEL,
+        "positive": 1 if target.predicted.operator else None,
+        "delay": target.waiting_days,
+    }
     written = (*[AT_STAKE] * bool(target.at_stake), *job.score.keep)
     return job.with_question(
         Asking(target, features.cutoff, kept),
@@ -65,7 +69,8 @@ def refuse_another_question(job: Job, model: StoredModel) -> None:
     trained = then.meaning if then else {}
     if changed := [key for key in {**now, **trained} if now.get(key) != trained.get(key)]:
         key = changed[0]
+        stated, was = (repr(each[key]) if key in each else "none" for each in (now, trained))
         raise JobError(
-            f"{key} is {now.get(key)!r}, but the model was trained with {trained.get(key)!r}, so "
-            "it answers another question. Train again."
+            f"{key} is {stated}, but the model was trained with {was}, so it answers another "
+            "question. Train again."
         )

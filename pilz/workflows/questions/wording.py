@@ -54,6 +54,7 @@ def meaning_of(asking: Asking) -> dict[str, str]:
         "target.within": Span.of(question.within),
         "target.active": question.active and Span.of(question.active),
         "target.since": question.since,
+        "target.events.join": ", ".join(question.events.pairs).lower(),
         "target.events.time": question.events.time,
         "target.events.where": question.events.where,
         "features.cutoff": asking.own_cutoff,

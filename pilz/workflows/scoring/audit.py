@@ -13,6 +13,7 @@ from pilz.evaluation.monitoring.audit import (
     MATTERS,
     is_a_part,
     missing_features,
+    odd_amount,
     odd_mean,
     stopped_events,
     with_parts,
@@ -43,8 +44,12 @@ def doubts_about(batch: Batch, job: Job, model: StoredModel, earlier: float | No
     if not totals.rows:
         return []
     doubts = [*_of_events(batch, job, model), missing_features(model, checked.rows, checked.filled)]
-    means = totals.class_means or (totals.mean_probability or 0,)
-    if batch.is_typical and (odd := odd_mean(model, totals.rows, means, earlier)):
+    means = totals.class_means or (totals.mean or 0,)
+    if model.amount:
+        doubts.append(
+            odd_amount(model, totals.rows, means[0], earlier) if batch.is_typical else None
+        )
+    elif batch.is_typical and (odd := odd_mean(model, totals.rows, means, earlier)):
         parted = with_parts(model)
         bins = feature_bins(batch.engine, batch.featured, parted)
         doubts.append(None if is_a_part(parted, bins, means[-1]) else odd)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+from pilz.codegen.amounts import exposure_of
 from pilz.codegen.flagging import Flagging, costs_of
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
 from pilz.codegen.user_sql import UserSql
+from pilz.errors import JobError
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.model.model import StoredModel
 from pilz.settings.job import Job
@@ -20,12 +22,16 @@ def scoring_of(
         flagging = Flagging(
             threshold_for(decision, model), decision.capacity, costs_of(decision, sql)
         )
+    if job.score.range and not model.amount:
+        raise JobError(f"score.range is for an amount, but {model.target.column!r} has classes.")
     return Scoring(
         model,
         source,
         key=tuple(spelt(column, f"{job.scoring_section}.key") for column in job.scoring_source.key),
         keep=tuple(spelt(column, "score.keep") for column in job.score.keep),
         flagging=flagging,
+        exposure=exposure_of(model.amount, job.target.exposure, sql),
+        range=job.score.range,
         reasons=job.score.reasons,
         contributions=job.score.contributions,
         names=display_names(job, model),

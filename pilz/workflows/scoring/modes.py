@@ -7,7 +7,7 @@ from itertools import dropwhile, pairwise
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
 from pilz.darkwing.relation import mentions_as_of
-from pilz.darkwing.stores.base import AS_OF, OWN_COLUMN, ROW_HASH, Store
+from pilz.darkwing.stores.base import AS_OF, FOLLOWING, OWN_COLUMN, ROW_HASH, Store
 from pilz.errors import JobError
 from pilz.workflows.session.run import Run
 
@@ -55,9 +55,6 @@ def _refuse_rewriting_the_past(run: Run, store: Store, batch: date | None) -> No
 def added_columns(stored: Sequence[str], written: Sequence[str]) -> list[str]:
     """The output's columns that someone else added. A key and kept columns come first."""
     after_copies = dropwhile(lambda column: not OWN_COLUMN.fullmatch(column), stored)
-    # A scorecard's `points` come right after `score`. Anywhere else, they are a user's.
-    ours = {
-        *map(str.lower, written),
-        *["points"] * (("score", "points") in pairwise(map(str.lower, stored))),
-    }
+    pairs = pairwise(map(str.lower, stored))
+    ours = {*map(str.lower, written), *(c for before, c in pairs if FOLLOWING.get(c) == before)}
     return [c for c in after_copies if c.lower() not in ours and not OWN_COLUMN.fullmatch(c)]

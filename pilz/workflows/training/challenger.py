@@ -15,7 +15,8 @@ from pilz.darkwing.related.tables import with_related
 from pilz.darkwing.sampling.pool import sample_of
 from pilz.darkwing.splits.table import LabelledTable
 from pilz.errors import DataError, listing
-from pilz.evaluation.comparison import Comparison, compared
+from pilz.evaluation.amounts.metrics import Outcomes
+from pilz.evaluation.comparison import Comparison, compared, compared_amounts
 from pilz.inspection.evidence import ENOUGH, rarer_class_rows
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints
@@ -111,11 +112,18 @@ def side_by_side(
             "Too few rows are known to be held out by both; keep train.seed, source.key and "
             "`holdout` the same."
         )
+    first = _log_odds(current, rows, theirs[shared], as_tuned, is_training)
+    second = _log_odds(new, rows, ours[shared], as_tuned, is_training)
+    if current.amount and new.amount:
+        # Each may add a floor of its own to a row's past amount.
+        shift = (current.amount.floor or 0) - (new.amount.floor or 0)
+        then = Outcomes.of(current.amount, replace(rows, exposure=rows.outcome[1] + shift), first)
+        now = Outcomes.of(new.amount, rows, second)
+        return compared_amounts(
+            (current.id, new.id), replace(now, expected=then.expected), now.expected
+        )
     as_current = np.array([current.target.classes.index(name) for name in new.target.classes])
-    predicted = (
-        _probabilities(current, rows, theirs[shared], as_tuned, is_training)[:, as_current],
-        _probabilities(new, rows, ours[shared], as_tuned, is_training),
-    )
+    predicted = probabilities(first)[:, as_current], probabilities(second)
     return compared((current.id, new.id), predicted, rows.label, rows.weight, rows.split_hash)
 
 
@@ -127,13 +135,13 @@ def _knows_until(model: StoredModel, held_out_by: Ints) -> Floats:
     return ends
 
 
-def _probabilities(
+def _log_odds(
     model: StoredModel, rows: Rows, held_out_by: Ints, as_tuned: bool, is_training: bool
 ) -> Floats:
     log_odds = model.log_odds_by_fold(rows.values, held_out_by)
     if not model.tuning:
-        return probabilities(log_odds)
+        return log_odds
     if not as_tuned or (is_training and model.tuning.stated_rate):  # which suits other rows
-        return probabilities(model.tuning.undo.apply(log_odds))
+        return model.tuning.undo.apply(log_odds)
     is_tuned_on = was_tuned_on(model, rows)
-    return probabilities(cross_calibrated(model, rows, log_odds) if is_tuned_on else log_odds)
+    return cross_calibrated(model, rows, log_odds) if is_tuned_on else log_odds

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pilz.evaluation.amounts.metrics import Outcomes, amount_figures
 from pilz.evaluation.classes.metrics import auc_error, metrics_of, slice_figures
 from pilz.evaluation.intervals import design_effect
 from pilz.inspection.evidence import is_rare
@@ -16,6 +17,8 @@ from pilz.learn.folds import Fold
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Mask
 from pilz.model.predictor import probabilities
+from pilz.model.target import Amount
+from pilz.model.training.amounts import AmountFigures
 from pilz.model.training.baseline import Baseline
 from pilz.model.training.score_histogram import ScoreHistogram, score_histograms
 from pilz.model.training.split import SplitSpec
@@ -42,15 +45,24 @@ class TrainingFigures:
     held_out: tuple[ScoreHistogram, ...]
     periods: tuple[SliceFigures, ...] = ()
     entities: tuple[SliceFigures, ...] = ()
+    amounts: AmountFigures | None = None
 
 
-def training_figures(split: SplitSpec, rows: Rows, fitted: Fitted) -> TrainingFigures:
+def training_figures(
+    split: SplitSpec, rows: Rows, fitted: Fitted, amount: Amount | None
+) -> TrainingFigures:
     """Measure on the holdout, or else on the folds' validation rows."""
     tested, log_odds = fitted.validation, fitted.validation_log_odds
-    validation = _histograms(split, tested, log_odds)
+    validation = () if amount else _histograms(split, tested, log_odds)
     if split.has_holdout:
         tested = rows.where(rows.held_out_by(split) == 0)
         log_odds = fitted.predictor.log_odds(tested.values)
+    if amount:
+        ahead = split.forward
+        masks = ahead.periods(ahead.of(tested.values), tested.weight) if ahead else {}
+        found = amount_figures(Outcomes.of(amount, tested, log_odds), masks)
+        return TrainingFigures(split, tested, (), (), amounts=found)
+    if split.has_holdout:
         return TrainingFigures(split, tested, validation, _histograms(split, tested, log_odds))
     if not (forward := split.forward):
         return TrainingFigures(split, tested, validation, validation)

@@ -15,14 +15,13 @@ from pilz.inspection.time.time_column import is_birth_date, moves_with
 from pilz.learn.derived.calendar import DateFeatures, date_features, is_season
 from pilz.learn.fit import Fitted, Learner
 from pilz.learn.folds import Fold
-from pilz.learn.losses.log_loss import class_losses
 from pilz.learn.sampler import Rows, Sampler
 from pilz.model.columns import Column
 from pilz.model.derived.arithmetic import Arithmetic
 from pilz.model.model import StoredModel, Training
 from pilz.model.predictor import probabilities
 from pilz.model.related import RelatedTables
-from pilz.model.target import SeveralClasses, TwoClasses
+from pilz.model.target import Amount, SeveralClasses, TwoClasses
 from pilz.model.training.choice import columns_last
 from pilz.model.training.record import Record
 from pilz.model.training.size_cut import SizeCut
@@ -63,8 +62,8 @@ def fit_model(
     dates = _dates(screened.usable, split.timeline, sampler.rows)
     numbers = range(split.n_folds + 1)
     folds = [Fold(split, number, screened.hidden.get(number, frozenset())) for number in numbers]
-    learner = Learner(sampler, folds, settings)
-    learner.grow(screened.usable, dates, class_losses(len(labels)), on_tree)
+    learner = Learner(sampler, folds, settings, source.amount)
+    learner.grow(screened.usable, dates, source.losses, on_tree)
     progress("Measuring")
     finished = partial(_measured, job, source, split, sampler.rows, screened)
     model = within_budget(learner, settings.sql_budget(len(labels)), len(screened.usable), finished)
@@ -128,16 +127,23 @@ def _measured(
         for c in fetched
         if c.name in {e.name for e in _entity(source, split)}
     ]
-    figures = training_figures(split, rows, fitted)
+    figures = training_figures(split, rows, fitted, source.amount)
     split, (counts, weights) = figures.split, _class_sizes(source, split, rows)
     rates = np.maximum(weights, 0.5 * sum(weights) / sum(counts)) / sum(weights)
-    if split.forward:  # the rate to expect is the recent one
+    if split.forward and not source.amount:  # the rate to expect is the recent one
         recent, later = (
             figures.tested.thinned(20_000),
             predictor.for_later_rows(split.forward.time.name),
         )
         expected = probabilities(later.log_odds(recent.values))
         rates = np.average(expected, axis=0, weights=recent.weight).clip(1e-9, 1 - 1e-9).round(9)
+    kind = TwoClasses if len(labels) == 2 else SeveralClasses
+    names, shares = tuple(label.name for label in labels), tuple(rates.tolist())
+    target: Amount | TwoClasses | SeveralClasses = (
+        source.amount.model_copy(update={"base_rates": shares})
+        if source.amount
+        else kind(column=source.classes.column.name, classes=names, base_rates=shares)
+    )
     training = Training(
         class_rows=counts,
         unlabelled=source.label_counts.unlabelled,
@@ -149,6 +155,7 @@ def _measured(
         split=split,
         validation=figures.validation,
         held_out=figures.held_out,
+        amounts=figures.amounts,
         profile=profile_of(
             predictor,
             inputs,
@@ -156,9 +163,9 @@ def _measured(
             figures.tested if split.forward else fit_rows,
             split.timeline,
         ).model_copy(
-            update={"mean_ranges": mean_ranges(predictor, fit_rows, split.timeline, rates)}
+            update={"mean_ranges": mean_ranges(predictor, fit_rows, split.timeline, target)}
         ),
-        baseline=baseline_of(screened, figures, rows),
+        baseline=None if source.amount else baseline_of(screened, figures, rows),
         periods=figures.periods,
         entities=figures.entities,
         half_life=fitted.half_life,
@@ -166,11 +173,6 @@ def _measured(
         class_factors=source.classes.factors,
         record=_record(job, split, rows, sum(counts)),
         sketch=sketch_of(predictor, inputs, entity, rows, rows.held_out_by(split)),
-    )
-    names = tuple(label.name for label in labels)
-    kind = TwoClasses if len(source.classes.labels) == 2 else SeveralClasses
-    target = kind(
-        column=source.classes.column.name, classes=names, base_rates=tuple(rates.tolist())
     )
     # The file holds nothing of a column that scoring does not read. But a fold may well have
     # chosen another of several like aggregates or, if it had to be cut down, other columns. It
@@ -213,7 +215,7 @@ def _class_sizes(
 def _record(job: Job, split: SplitSpec, rows: Rows, labelled: int) -> Record:
     wanted: Any = {
         "source": {"weight"},
-        "target": {"delay", "base_rate"},
+        "target": {"delay", "base_rate", "kind", "exposure"},
         "features": {"monotone", "cutoff", "keep", "exclude"},
         "train": True,
         "holdout": True,

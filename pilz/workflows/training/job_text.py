@@ -50,6 +50,8 @@ class Findings:
     needs_password: bool
     related: Sequence[Related] = ()
     cutoff: str | None = None
+    mean: float | None = None
+    """If the target is an amount. Its `classes` are then its two strata."""
 
 
 def without_secret(url: str) -> str:
@@ -66,7 +68,7 @@ def without_secret(url: str) -> str:
 def job_text(job: Job, found: Findings, changes: Mapping[str, Any], path: Path) -> str:
     """Return the YAML, with the findings as comments."""
     target = {"column": literal_text(found.target)}
-    if len(found.classes) == 2:
+    if len(found.classes) == 2 and found.mean is None:
         target["positive"] = literal_text(list(found.classes)[1])
     data = {"target": target, **first_settings(job, found.key, found.related, path)}
     for key, value in changes.items():
@@ -175,6 +177,7 @@ def literal_text(text: str) -> str:
 def _notes(found: Findings) -> Notes:
     total = sum(found.classes.values())
     shares = [f"{name}: {rows:,} rows, {rows / total:.2%}" for name, rows in found.classes.items()]
+    shares = shares if found.mean is None else [f"An amount, with a mean of {found.mean:g}."]
     columns = [f"{name}: {kind}" for name, kind in found.features.items()]
     if len(columns) > _LISTED:
         columns[_LISTED:] = [f"and {len(columns) - _LISTED:,} more"]
@@ -212,7 +215,7 @@ def _notes(found: Findings) -> Notes:
             ],
         ),
         "holdout": (holdout, []),
-        "decision": DECISION_NOTE if len(found.classes) == 2 else ([], []),
+        "decision": DECISION_NOTE if len(found.classes) == 2 and found.mean is None else ([], []),
         "score": (["To score other rows than these, add a `source` here."], []),
     }
 

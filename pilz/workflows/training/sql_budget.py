@@ -6,9 +6,11 @@ import numpy as np
 
 from pilz.codegen.export import plain_size
 from pilz.errors import JobError
+from pilz.evaluation.amounts.metrics import Outcomes, amount_metrics
 from pilz.evaluation.classes.metrics import log_loss_of, metrics_of
 from pilz.learn.fit import Fitted, Learner
 from pilz.model.model import StoredModel
+from pilz.model.target import Amount
 from pilz.model.training.score_histogram import score_histograms
 from pilz.model.training.size_cut import SizeCut
 
@@ -38,7 +40,9 @@ def within_budget(
             )
         learner.shrink(0.985 * learner.size * most / size)
         fitted = learner.fitted()
-        (loss_before, before), (loss_after, after) = map(_figures, (uncut, fitted))
+        (loss_before, before), (loss_after, after) = (
+            _figures(f, learner.amount) for f in (uncut, fitted)
+        )
         cut = SizeCut(
             budget_kb=kilobytes,
             uncut_kb=round((uncut_size + _ROOM) / 1000),
@@ -49,8 +53,11 @@ def within_budget(
     return model
 
 
-def _figures(fitted: Fitted) -> tuple[float, float]:
+def _figures(fitted: Fitted, amount: Amount | None) -> tuple[float, float]:
     rows = fitted.validation
+    if amount:
+        found = amount_metrics(Outcomes.of(amount, rows, fitted.validation_log_odds), "all")
+        return found.deviance, found.deviance_explained
     histograms = score_histograms(fitted.validation_log_odds, rows.label, rows.weight)
     precision = np.mean([metrics_of(each).average_precision or 0 for each in histograms])
     return round(log_loss_of(histograms), 6), round(float(precision), 6)

@@ -5,13 +5,15 @@ import math
 import numpy as np
 import polars as pl
 
+from pilz.evaluation.amounts.metrics import Outcomes, amount_figures
 from pilz.inspection.profile import likeliest_base_rate
 from pilz.inspection.provenance import fingerprints, overlap_with, sketch_of
-from pilz.learn.calibration import calibrate, cross_calibrate
+from pilz.learn.calibration import calibration_of, cross_calibrate, total_shift
 from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask
 from pilz.model.model import StoredModel, Tuning
 from pilz.model.predictor import MOST_LOG_ODDS, Calibration, probabilities
+from pilz.model.training.amounts import AmountFigures
 from pilz.model.training.profile import Profile
 from pilz.model.training.score_histogram import ScoreHistogram, score_histograms
 
@@ -20,9 +22,8 @@ _FOLDS = 4
 
 def recalibrated(model: StoredModel, rows: Rows, log_odds: Floats) -> StoredModel:
     """`log_odds` are what predictors that never saw these rows gave them."""
-    best = calibrate(log_odds, rows.label, rows.weight)
-    others, calibrated = cross_calibrate(log_odds, rows, _folds(model, rows))
-    histograms = score_histograms(calibrated, rows.label, rows.weight)
+    best = calibration_of(model.amount, log_odds, rows)
+    others, calibrated = cross_calibrate(log_odds, rows, _folds(model, rows), model.amount)
     sizes = np.maximum(np.bincount(rows.label, rows.weight, len(model.target.classes)), 0.5)
     tuning = Tuning(
         parent=model.id,
@@ -32,6 +33,12 @@ def recalibrated(model: StoredModel, rows: Rows, log_odds: Floats) -> StoredMode
         folds=tuple(_between(best, other) for other in others),
     )
     profile = model.training.profile
+    if model.amount:
+        figures = amount_figures(Outcomes.of(model.amount, rows, calibrated), {})
+        return _moved(
+            model, best, model.target.base_rates, (), (), tuning, profile, amounts=figures
+        )
+    histograms = score_histograms(calibrated, rows.label, rows.weight)
     if (rate := likeliest_base_rate(profile, model.predictor, rows)) is not None:
         profile = profile.at_base_rate(rate)
     return _moved(
@@ -97,6 +104,12 @@ def at_deployed_level(model: StoredModel, rows: Rows, held_out_by: Ints) -> Floa
         assert forward
         inside = rows.where(mask := held_out_by == number)
         deployed = model.predictor.for_later_rows(forward.time.name).log_odds(inside.values)
+        if model.amount:
+            ours, theirs = (
+                total_shift(model.amount, raw[:, 0], inside) for raw in (log_odds[mask], deployed)
+            )
+            log_odds[mask] += ours - theirs
+            continue
         wanted = inside.weight @ probabilities(deployed)
         for _ in range(8):
             gap = np.log(wanted / (inside.weight @ probabilities(log_odds[mask])))
@@ -113,6 +126,7 @@ def _moved(
     tuning: Tuning,
     profile: Profile,
     of_folds: Calibration | None = None,
+    amounts: AmountFigures | None = None,
 ) -> StoredModel:
     scores = {
         name: tuple(
@@ -126,6 +140,7 @@ def _moved(
     changes = {
         "validation": validation,
         "held_out": held_out,
+        "amounts": amounts,
         "periods": (),
         "entities": (),
         "baseline": None,

@@ -39,7 +39,7 @@ def opened(everywhere):
     with started(everywhere.job, {}) as run, run.connect(run.job.source) as engine:
         relation = engine.relation(run.job.source, "source")
         classes = classes_to_learn(count_labels(engine, relation, "y"), run.job.target)
-        columns = candidates(relation, run.job, None).columns
+        columns = candidates(relation, run.job, None, {}).columns
         roles = plan_split(engine, relation, classes, columns, run.job, 0)
         yield frame, LabelledTable(engine, relation, classes, roles, columns), run.job.train
 

@@ -22,7 +22,9 @@ def test_a_rows_grade_follows_the_other_folds_alone():
     levels = rng.integers(60, size=3000)
     rows = rows_of(levels, label := tables.labels(rng.normal(-1, 1, 60)[levels]))
     folds = encoding_folds(rows, np.ones(len(rows), dtype=bool))
-    codes = target_encoding("risk", [COLUMN], rows, label >= 0, label == 1).encode(rows, folds)
+    codes = target_encoding("risk", [COLUMN], rows, label >= 0, (1.0 * label, 1.0 - label)).encode(
+        rows, folds
+    )
     # Each side weighs the same in all, in units of independent rows.
     share = np.where(label, 1 / label.sum(), 1 / (1 - label).sum())
     weight, sums = share / np.square(share).sum(), []
@@ -40,4 +42,9 @@ def test_a_rows_grade_follows_the_other_folds_alone():
 def test_levels_that_say_nothing_get_no_encoding():
     rng = np.random.default_rng(0)
     rows = rows_of(rng.integers(1000, size=3000), rng.integers(2, size=3000))
-    assert target_encoding("risk", [COLUMN], rows, rows.label >= 0, rows.label == 1) is None
+    assert (
+        target_encoding(
+            "risk", [COLUMN], rows, rows.label >= 0, (1.0 * rows.label, 1.0 - rows.label)
+        )
+        is None
+    )

@@ -27,7 +27,7 @@ SPLITTER = Splitter([Bins(name=str(n), cuts=tuple(range(19))) for n in range(5)]
 def start(sampling_weight, row_weight=1.0):
     objective = LogLoss(IS_TARGET, sampling_weight, row_weight)
     rows = objective.sides(np.ones(len(IS_TARGET), dtype=bool))
-    gradient = objective.gradient(objective.state_at(objective.start(rows)))
+    gradient = objective.gradient(objective.state_at(objective.start(IS_TARGET | ~IS_TARGET)[0]))
     return objective, NodeRows(BinnedData.of(CODES), gradient, rows)
 
 
@@ -55,7 +55,7 @@ def test_a_leaf_takes_its_rows_to_their_weighted_rate():
     assert len(leaves) > 3
     for leaf in leaves:
         target, other = ((sampling_weight * row_weight)[side].sum() for side in leaf.rows.members)
-        found = objective.start(rows.members) + leaf.points / 1000
+        found = objective.start(np.ones(len(IS_TARGET), bool))[0] + leaf.points / 1000
         assert found == pytest.approx(np.log(target / other), abs=1e-3)
 
 
