@@ -24,8 +24,8 @@ def stated_exposure(trained: Amount, stated: str | None) -> str | None:
 def exposure_of(trained: Amount | None, stated: str | None, sql: UserSql) -> Sql | None:
     """Return each row's exposure, over the source's columns."""
     dialect = sql.into or sql.dialect
-    if trained and trained.floor:
-        return own_exposure(trained.floor, dialect)
+    if trained and trained.largest:
+        return own_exposure(trained.largest, dialect)
     if not (trained and (text := stated_exposure(trained, stated))):
         return None
     if not trained.is_exposure_sql and text.lower() == str(trained.exposure).lower():
@@ -33,10 +33,10 @@ def exposure_of(trained: Amount | None, stated: str | None, sql: UserSql) -> Sql
     return dialect.number(sql.expression(text, "target.exposure"))
 
 
-def own_exposure(floor: float, dialect: Dialect) -> Sql:
-    """Return a row's own past amount plus the floor, so that no large customer is capped."""
+def own_exposure(largest: float, dialect: Dialect) -> Sql:
+    """Return how many times a row's past amount exceeds the largest in training, and else 1."""
     past = nodes.cast(name(dialect.column_name(USUAL)), "DOUBLE")
-    return apply(exp.Add, nodes.greatest([past, dialect.double(0)]), dialect.double(floor))
+    return nodes.greatest([nodes.divided(past, dialect.double(largest)), dialect.double(1)])
 
 
 def expected_amount(target: Amount, raw: str, exposure: str | None, dialect: Dialect) -> Sql:

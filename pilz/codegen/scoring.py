@@ -121,7 +121,7 @@ def _add_scores(
         pipeline.extend("expected", [named(expected, ranked_by)])
         scores = {"expected": name(ranked_by)}
         if scoring.range:
-            scores |= range_ends(model.training.amounts.spread, scoring.range, ranked_by, dialect)
+            scores |= range_ends(model.spread_for(scoring.range), scoring.range, ranked_by, dialect)
     elif model.target.has_one_score:
         probability = ranked_by = pipeline.alias("probability")
         pipeline.extend("probability", [named(probabilities(summed)[0], probability)])

@@ -108,6 +108,8 @@ class Explanation:
     names: dict[str, str]
     """The job's display names, by column."""
     is_amount: bool = False
+    exposure: str | None = None
+    """If given, each mean amount is for one unit of it."""
     """Then each rate and probability is a mean amount, for one unit of any exposure."""
 
     def shown(self, value: float | None) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from pilz.errors import DataError, listing
+from pilz.errors import DataError, JobError, listing
 from pilz.model.base import Floats, Frozen, Ints, Level, Values
 from pilz.model.columns import Column, Kind, comparable
 from pilz.model.conditions import OneOf
@@ -18,7 +18,7 @@ from pilz.model.ensemble import Ensemble
 from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold
 from pilz.model.related import RelatedTables
 from pilz.model.target import Amount, SeveralClasses, TwoClasses
-from pilz.model.training.amounts import AmountFigures
+from pilz.model.training.amounts import NARROWEST_RANGE, WIDEST_RANGE, AmountFigures, Spread
 from pilz.model.training.baseline import Baseline
 from pilz.model.training.choice import LEFT_OUT, Choice
 from pilz.model.training.profile import Profile
@@ -189,6 +189,14 @@ class StoredModel(Frozen):
         points = {"points": self._points(by_class)} if self.scale else {}
         return pl.DataFrame({**self.target.outputs(by_class), **points})
 
+    def spread_for(self, share: float) -> Spread:
+        """Return what sets the ends of a range, or raise if this model can give no such range."""
+        if not self.training.amounts:
+            raise JobError(f"A range is for an amount, but {self.target.column!r} has classes.")
+        if not NARROWEST_RANGE <= share <= WIDEST_RANGE:
+            raise JobError(f"A range holds {NARROWEST_RANGE} to {WIDEST_RANGE} of the outcomes.")
+        return self.training.amounts.spread
+
     @property
     def rarest(self) -> int:
         """The place, among the ensembles, of the class with the fewest training rows."""
@@ -227,7 +235,10 @@ def _exposure(target: Amount, columns: Values) -> Floats:
     if target.exposure not in columns:
         raise DataError(f"The rows to score lack {target.exposure!r}, the model's exposure.")
     exposure = comparable(columns[target.exposure], Column(name=target.exposure, kind=Kind.NUMBER))
-    if bad := np.count_nonzero(~(np.isfinite(values := exposure.to_numpy()) & (values >= 0))):
+    values = exposure.to_numpy()
+    if target.largest:
+        return np.asarray(np.fmax(values / target.largest, 1))
+    if bad := np.count_nonzero(~(np.isfinite(values) & (values >= 0))):
         raise unsound_exposure(int(bad))
     return values
 

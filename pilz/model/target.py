@@ -92,8 +92,8 @@ class Amount(TrainedTarget):
     exposure: str | None = None
     """A column of the source or, if `is_exposure_sql`, what the job computes from them."""
     is_exposure_sql: bool = False
-    floor: float | None = Field(default=None, gt=0)
-    """If given, the exposure is the row's own past amount plus this, and no fact about the row."""
+    largest: float | None = Field(default=None, gt=0)
+    """For a question, the largest past amount in training. A row beyond it grows in proportion."""
 
     has_one_score = True
 

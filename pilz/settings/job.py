@@ -117,7 +117,7 @@ class Score(Section):
     """Add the columns that raise each row's probability most."""
     contributions: bool = False
     """Add what each column gives to the row's log-odds."""
-    range: float | None = Field(default=None, ge=0.1, le=0.98)
+    range: float | None = Field(default=None, gt=0, lt=1)
     """For an amount: add `low` and `high`, which hold this share of the outcomes."""
     allow_empty: bool = False
     """Let a source without rows empty the output, or its batch."""

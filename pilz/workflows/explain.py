@@ -139,6 +139,7 @@ def explained(run: Run, model: StoredModel, most_rules: int = 10) -> Explanation
         effects=list(filter(None, curves)),
         scorecard=card_of(model, words[labels[0]].unabridged()),
         names=names,
+        exposure=model.amount.exposure if model.amount and not model.amount.largest else None,
         is_amount=bool(model.amount),
         tree=[
             _line(model, part, words[part.label], inside)

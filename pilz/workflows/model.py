@@ -52,13 +52,20 @@ class Model:
         """Its figures, its importances, and the columns that it left out."""
         return summary_of(self.stored)
 
-    def predict(self, frame: Any) -> pl.DataFrame:
-        """Score a Polars, pandas or Arrow frame in memory, with the same result as the SQL."""
+    def predict(self, frame: Any, *, range: float | None = None) -> pl.DataFrame:
+        """Score a Polars, pandas or Arrow frame in memory, with the same result as the SQL.
+
+        For an amount, `range` adds `low` and `high`, which hold that share of the outcomes.
+        """
         inputs, frame = self.stored.inputs, frame if is_pandas(frame) else as_polars(frame)
         if len(frame) > 1:
             claim_thread_pool()
         columns = columns_of(frame, self.stored.columns_to_score, inputs)
-        return self.stored.scores(self.stored.probabilities(columns, len(frame)))
+        scores = self.stored.scores(self.stored.probabilities(columns, len(frame)))
+        if range is None:
+            return scores
+        low, high = self.stored.spread_for(range).around(scores["expected"].to_numpy(), range)
+        return scores.with_columns(low=low, high=high)
 
     def to_sql(self, table: str, dialect: str = "duckdb", key: str | tuple[str, ...] = ()) -> str:
         """One SELECT that scores `table`."""

@@ -165,6 +165,8 @@ def explanation(result: Explanation) -> Iterator[str]:
             for line in card.lines
         ]
         yield from table([["Base points", "", str(card.base)], *lines], text_columns=2)
+    if result.exposure:
+        yield from ("", f"Each mean below is for one unit of {result.exposure}.")
     if result.effects:
         mean = "expected amount" if result.is_amount else "probability"
         yield from ("", f"Effects. `Model` is the mean {mean} if every row had such a value.")

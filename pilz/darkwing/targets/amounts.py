@@ -26,8 +26,6 @@ from pilz.settings.source import Source
 STRATA = ("small", "large")
 _MANY_ZEROS, _FEW_REFUNDS, _SMALL_REFUNDS = 0.3, 0.1, 0.25
 _HUGE = 1e100
-_FLOOR = 0.5
-"""A row's own past amount counts as its exposure, plus this share of the mean one."""
 
 
 class _Facts(NamedTuple):
@@ -55,25 +53,15 @@ def learnable_amounts(
     field = _amount_field(relation, target.column)
     stated = _exposure(engine, relation, source, target.exposure)
     values = _values(engine, field, stated, bool(source.asking))
-    facts, floor = _surveyed(engine, relation, field, values, weight), None
+    facts = _surveyed(engine, relation, field, values, weight)
     if not facts.rows:
         raise DataError(f"There is nothing to learn from: {field.name!r} is missing in every row.")
     has_log_link = facts.negative <= _FEW_REFUNDS * facts.rows
     has_log_link &= facts.losses <= _SMALL_REFUNDS * facts.gains and facts.gains > 0
-    import os
-
-    if (
-        source.asking
-        and has_log_link
-        and target.predicted.function != "mean"
-        and os.environ.get("FL", "x") != "0"
-    ):
-        usual = nodes.greatest([nodes.cast(nodes.name(USUAL), "DOUBLE"), engine.dialect.double(0)])
-        mean = engine.totals(relation.select, exp.Avg(this=usual))[0]
-        floor = _short(float(os.environ.get("FL", _FLOOR)) * mean) or None
-    if floor:
-        values["exposure"] = own_exposure(floor, engine.dialect)
-        facts = _surveyed(engine, relation, field, values, weight)
+    largest = None
+    if source.asking and has_log_link and target.predicted.function != "mean":
+        [found] = engine.totals(relation.select, exp.Max(this=nodes.name(USUAL)))
+        largest = _short(float(found)) if found and found > 0 else None
     mean = (facts.gains - facts.losses) / facts.exposure
     variance = facts.squares / facts.exposure - mean**2
     power, threshold = 0.0, (facts.gains - facts.losses) / facts.weight
@@ -82,7 +70,7 @@ def learnable_amounts(
         power = 1 if is_count else 2 if facts.positive == facts.rows else 1.5
         has_many_zeros = facts.positive <= (1 - _MANY_ZEROS) * facts.rows
         threshold = 0 if has_many_zeros else math.exp(facts.logarithms / facts.positive)
-    found = Amount(
+    learnt = Amount(
         column=field.name,
         classes=STRATA,
         base_rates=(0.5, 0.5),
@@ -90,11 +78,11 @@ def learnable_amounts(
         threshold=_short(threshold),
         mean=_short(mean),
         unit=_short(mean if power else math.sqrt(max(variance, 0))) or 1,
-        exposure=USUAL if floor else stated and (stated[0] or target.exposure),
+        exposure=USUAL if largest else stated and (stated[0] or target.exposure),
         is_exposure_sql=bool(stated and not stated[0]),
-        floor=floor,
+        largest=largest,
     )
-    return Amounts(found, values, _mean_size(facts, found))
+    return Amounts(learnt, values, _mean_size(facts, learnt))
 
 
 def trained_amounts(
@@ -102,11 +90,11 @@ def trained_amounts(
 ) -> Amounts:
     """Read other rows as training read its own. `exposure` is the job's, if it has one."""
     field = _amount_field(relation, trained.column)
-    text = None if trained.floor else stated_exposure(trained, exposure)
+    text = None if trained.largest else stated_exposure(trained, exposure)
     stated = _exposure(engine, relation, source, text)
     values = _values(engine, field, stated, bool(source.asking))
-    if trained.floor:
-        values["exposure"] = own_exposure(trained.floor, engine.dialect)
+    if trained.largest:
+        values["exposure"] = own_exposure(trained.largest, engine.dialect)
     facts = _surveyed(engine, relation, field, values, None)
     return Amounts(trained, values, _mean_size(facts, trained))
 

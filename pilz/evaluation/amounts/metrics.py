@@ -28,7 +28,6 @@ class Outcomes:
     amount: Floats
     expected: Floats
     exposure: Floats
-    """As the job states it, and else 1."""
     weight: Floats
     entity: Ints
     last_period: Floats | None
@@ -38,8 +37,10 @@ class Outcomes:
         """`raw` has the sums that predictors which never saw these rows gave them."""
         amount, exposure = rows.outcome
         expected = exposure * target.rate(raw[:, 0])
-        stated = np.ones(len(amount)) if target.floor else exposure
-        return cls(target, amount, expected, stated, rows.weight, rows.split_hash, rows.last_period)
+        exposure = np.ones(len(amount)) if target.largest else exposure  # no constant knows that
+        return cls(
+            target, amount, expected, exposure, rows.weight, rows.split_hash, rows.last_period
+        )
 
     def where(self, mask: Mask) -> "Outcomes":
         """Return those where the mask is true."""

@@ -126,7 +126,7 @@ def odd_amount(model: StoredModel, rows: int, mean: float, earlier: float | None
     target, figures = model.amount, model.training.amounts
     assert target and figures
     [ends], usual = model.training.profile.mean_ranges, [*filter(None, [earlier])]
-    if target.floor or not target.exposure:
+    if target.largest or not target.exposure:
         usual += [figures.metrics.mean_expected * end for end in ends]
         usual += [period.mean_expected for period in figures.periods]
     if not (target.power and usual and rows >= FEWEST_JUDGED):

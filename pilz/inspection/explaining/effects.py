@@ -11,7 +11,7 @@ from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.feature_arrays import FeatureArrays
 from pilz.model.predictor import Predictor
-from pilz.model.target import Amount, TrainedTarget
+from pilz.model.target import TrainedTarget
 from pilz.model.words import FEWEST_ROWS_SHOWN, Words
 
 _RANGES, _BACKGROUND = 10, 600
@@ -51,7 +51,5 @@ def _dependence(
     values = few.values_at(np.tile(np.arange(len(few), dtype=np.int32), len(tried)))
     values[name] = tried.gather(np.repeat(np.arange(len(tried)), len(few)))
     by_value = target.predicted(predictor.log_odds(values)).reshape(len(tried), len(few), -1)
-    if isinstance(target, Amount) and target.floor:
-        by_value *= few.outcome[1][:, None]
     means: Floats = np.average(by_value, axis=1, weights=few.weight)
     return means

@@ -16,7 +16,6 @@ def rate_among(rows: Rows, inside: Mask, target: TrainedTarget, label: int) -> E
     if not inside.any():
         return None
     amounts, exposure = (each[inside] for each in rows.outcome)
-    exposure = np.ones(len(weight)) if target.floor else exposure
     mean = float(weight @ amounts / (weight @ exposure))
     variance = np.square(weight * (amounts - mean * exposure)).sum() / (weight @ exposure) ** 2
     return amount(mean, float(variance))

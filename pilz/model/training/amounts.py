@@ -4,6 +4,7 @@ import numpy as np
 
 from pilz.model.base import Floats, Frozen
 
+NARROWEST_RANGE, WIDEST_RANGE = 0.1, 0.98
 SPREAD_SHARES = np.linspace(0, 1, 101)
 
 

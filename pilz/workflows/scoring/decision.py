@@ -7,7 +7,6 @@ from pilz.codegen.flagging import Flagging, costs_of
 from pilz.codegen.pipeline import Select
 from pilz.codegen.scoring import Scoring
 from pilz.codegen.user_sql import UserSql
-from pilz.errors import JobError
 from pilz.evaluation.decision.thresholds import threshold_for
 from pilz.model.model import StoredModel
 from pilz.settings.job import Job
@@ -22,8 +21,8 @@ def scoring_of(
         flagging = Flagging(
             threshold_for(decision, model), decision.capacity, costs_of(decision, sql)
         )
-    if job.score.range and not model.amount:
-        raise JobError(f"score.range is for an amount, but {model.target.column!r} has classes.")
+    if job.score.range:
+        model.spread_for(job.score.range)
     return Scoring(
         model,
         source,

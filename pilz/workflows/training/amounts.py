@@ -70,7 +70,7 @@ def amounts_evaluated(
         by=by,
         segments=_segments(found, rows.values[segment], parts.bands, to_share) if parts else (),
         flagged=flagged_amount(found, decision, batch_rows, timed) if decision else None,
-        coverage=coverage_of(found, kept.spread, share, is_new) if share else None,
+        coverage=coverage_of(found, model.spread_for(share), share, is_new) if share else None,
     )
 
 

@@ -115,10 +115,7 @@ def side_by_side(
     first = _log_odds(current, rows, theirs[shared], as_tuned, is_training)
     second = _log_odds(new, rows, ours[shared], as_tuned, is_training)
     if current.amount and new.amount:
-        # Each may add a floor of its own to a row's past amount.
-        shift = (current.amount.floor or 0) - (new.amount.floor or 0)
-        then = Outcomes.of(current.amount, replace(rows, exposure=rows.outcome[1] + shift), first)
-        now = Outcomes.of(new.amount, rows, second)
+        then, now = Outcomes.of(current.amount, rows, first), Outcomes.of(new.amount, rows, second)
         return compared_amounts(
             (current.id, new.id), replace(now, expected=then.expected), now.expected
         )
