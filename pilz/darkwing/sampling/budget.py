@@ -37,7 +37,10 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
     total = sum(label.rows for label in table.classes.labels)
     rows, rare = settings.pool_rows, int(total - sizes.sum(axis=1).max())
     if rows is None:
-        wanted = min(_FOR_A_RARE_ROW * rare, total // 4, _MOST_POOL_ROWS)
+        most = _MOST_POOL_ROWS // (
+            2 if table.classes.amounts else 1
+        )  # drawn by size, they say more
+        wanted = min(_FOR_A_RARE_ROW * rare, total // 4, most)
         rows = min(max(_POOL_ROWS, wanted), _POOL_CELLS // len(table.columns))
     # Without a pool, rows are still held to place the cuts, validate and report.
     rows = rows or max(20 * settings.sample_rows, 50_000)
