@@ -15,7 +15,7 @@ from pilz.settings.question import USUAL
 def stated_exposure(trained: Amount, stated: str | None) -> str | None:
     """Return the job's exposure, or else the model's column. A model file's SQL is never run."""
     if trained.is_exposure_sql and not stated:
-        raise JobError("The model's exposure is SQL, but the job has no target.exposure. Add it.")
+        raise JobError("The model's exposure is SQL. Use a job that has its target.exposure.")
     if stated and not trained.exposure:
         raise JobError("The job has target.exposure, but the model has none. Train again.")
     return stated or trained.exposure
@@ -46,7 +46,10 @@ def expected_amount(target: Amount, raw: str, exposure: str | None, dialect: Dia
         rate = apply(exp.Mul, unit, exp.Exp(this=name(raw)))
     else:
         rate = apply(exp.Add, dialect.double(target.mean), apply(exp.Mul, unit, name(raw)))
-    return apply(exp.Mul, rate, name(exposure)) if exposure else rate
+    if not exposure:
+        return rate
+    is_sound = nodes.at_least(name(exposure), dialect.double(0))
+    return nodes.case([(is_sound, apply(exp.Mul, rate, name(exposure)))])
 
 
 def range_ends(spread: Spread, share: float, expected: str, dialect: Dialect) -> dict[str, Sql]:

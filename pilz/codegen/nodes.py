@@ -26,7 +26,7 @@ def of_table(table: str, column: str) -> Sql:
 
 def passed_on(table: str, column: str) -> Sql:
     """The same, under its own name, which ClickHouse would otherwise prefix after a join."""
-    return exp.Alias(this=of_table(table, column), alias=exp.Identifier(this=column, quoted=True))
+    return aliased(of_table(table, column), column)
 
 
 def qualified(value: Sql, table: str) -> Sql:
@@ -95,6 +95,25 @@ def window(function: Sql, partition: Sequence[Sql] = (), order: Sequence[Sql] = 
     """In `order`, wrap a value in `descending` to reverse it."""
     ordering = exp.Order(expressions=list(order)) if order else None
     return exp.Window(this=function, partition_by=list(partition), order=ordering, over="OVER")
+
+
+def running(total: Sql, partition: Sequence[Sql], order: Sequence[Sql]) -> Sql:
+    """Aggregate a row with all those before it. The order must hold no NULL."""
+    found = window(total, partition, order)
+    frame = {"start": "UNBOUNDED", "start_side": "PRECEDING", "end": "CURRENT ROW"}
+    found.set("spec", exp.WindowSpec(kind="ROWS", **frame))
+    return found
+
+
+def aliased(value: Sql, alias: str) -> Sql:
+    """Give a value an alias, even one that it has already."""
+    return exp.Alias(this=value, alias=exp.Identifier(this=alias, quoted=True))
+
+
+def rows_of(rows: Sequence[Mapping[str, Sql]]) -> exp.Query:
+    """Select these constants, in the one form that every engine has."""
+    selects = [exp.Select(expressions=[named(v, k) for k, v in row.items()]) for row in rows]
+    return exp.union(*selects, distinct=False, copy=False) if selects[1:] else selects[0]
 
 
 def descending(value: Sql) -> Sql:

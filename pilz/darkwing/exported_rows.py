@@ -15,7 +15,7 @@ from pilz.codegen.related.question import QuestionSql
 from pilz.codegen.user_sql import UserSql, as_of_places, table_named
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Traffic
-from pilz.darkwing.related.tables import cutoff_value, settings_for, source_of
+from pilz.darkwing.related.tables import cutoff_value, other_table, settings_for, source_of
 from pilz.darkwing.relation import database_rows, filtered
 from pilz.darkwing.sources.files import file_relation, location_of, matching_files
 from pilz.darkwing.sources.parquet import read_parquet
@@ -24,10 +24,11 @@ from pilz.darkwing.targets.question import OpenQuestion, apart_from_cutoff, narr
 from pilz.errors import JobError
 from pilz.model.columns import Column, Kind
 from pilz.model.model import StoredModel
+from pilz.model.related import RelatedTable
 from pilz.settings.base import is_path
 from pilz.settings.job import Job
 from pilz.settings.question import AT_STAKE, CUTOFF_DAY, LABEL, Labelling
-from pilz.settings.related import Related
+from pilz.settings.related import EarlierRows, Related
 from pilz.settings.source import S3, WITHOUT_TYPES, Source
 
 
@@ -100,6 +101,23 @@ def exported_with_related(
             return _with_computed(events, related, sql)
         return _exported_events(related, place, columns, sql)
 
+    def history_of(
+        related: EarlierRows, trained: RelatedTable
+    ) -> tuple[exp.Select, exp.Select | None]:
+        """Return the source's rows and, if they lie elsewhere, those to score."""
+        place, columns = source_of(related, job.source if table else source), trained.columns
+        if not table:
+            other, wanted = other_table(related, source), trained.unlabelled_columns
+            more = _exported_events(other, other.source, wanted, sql) if other else None
+            return _exported_events(related, place, columns, sql), more
+        more = _with_computed(select_from(stand_in.copy()), related, sql)
+        is_unreachable = place.is_file and (for_dbt or into.name != sql.dialect.name)
+        if is_unreachable or place.storage == "frame" or _is_named(place, table):
+            return more, None
+        if for_dbt and place.table:
+            return _with_computed(select_from(referred(place.table)), related, sql), more
+        return _exported_events(related, place, columns, sql), more
+
     narrowed, later_where = apart_from_cutoff(
         _batch_of(job, table, sql) if table else source, sql.dialect
     )
@@ -123,7 +141,11 @@ def exported_with_related(
     tables = []
     for each in model.related_inputs.tables:
         related = settings_for(job, each)
-        tables.append(JoinedTable(each, events_of(related, each.columns), related.pairs))
+        if isinstance(related, EarlierRows):
+            own_rows, more = history_of(related, each)
+            tables.append(JoinedTable(each, own_rows, related.pairs, more=None if as_of else more))
+        else:
+            tables.append(JoinedTable(each, events_of(related, each.columns), related.pairs))
     if tables:
         cutoff = cutoff_value(job, model.related_inputs, sql, as_of=as_of)
         rows = with_features(rows, cutoff, tables, into, keeps_order=not source.key)
@@ -186,12 +208,15 @@ def _batch_of(job: Job, table: str, sql: UserSql) -> Source:
     on.
     """
     source = job.scoring_source
-    is_same_table = source.table_parts[-1:] == [table.rpartition(".")[2].strip('"` ').lower()]
     if (
         job.score.source
         or job.asking
-        or is_same_table
+        or _is_named(source, table)
         or as_of_places(source.where or "", sql.dialect)
     ):
         return source
     return source.model_copy(update={"where": None})
+
+
+def _is_named(source: Source, table: str) -> bool:
+    return source.table_parts[-1:] == [table.rpartition(".")[2].strip('"` ').lower()]

@@ -38,11 +38,13 @@ def likely_leaks(names: Sequence[str], rows: Rows) -> list[str]:
     order = np.lexsort((few.label, few.split_hash))
     entity = np.unique(few.split_hash[order], return_inverse=True)[1]
     label, weight = few.label[order], few.weight[order]
-    amount = None if few.amount is None else few.amount[order]
+    amounts = [] if few.amount is None else [few.amount[order]]
+    if few.amount is not None and few.exposure is not None:
+        amounts.append((few.amount / few.exposure)[order])
 
     def is_leak(name: str) -> bool:
         codes = few.ranked(name).codes[order]
-        if amount is not None and abs(rank_correlation(codes, amount)) > _SAME_AMOUNT:
+        if any(abs(rank_correlation(codes, each)) > _SAME_AMOUNT for each in amounts):
             return True
         return _separates(codes, entity, label) or _marks_a_class(codes, label, weight)
 

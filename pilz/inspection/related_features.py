@@ -18,7 +18,6 @@ WINDOWS = (1 / 24, 1, 3, 7, 14, 30, 90, 365, 1095)
 """In days."""
 _MOST_WINDOWS = 5
 _ALL_LEVELS, _FEW, _TOP_SHARE = 12, 4, 0.02
-_SIGNIFICANT = 6
 _NAME_BYTES = 60
 """PostgreSQL keeps 63, and a repeated name needs a number."""
 _WORDS: dict[Function, str] = {"sum": "total", "mean": "mean", "min": "lowest", "max": "highest"}
@@ -38,6 +37,8 @@ class ColumnFacts:
     """A category's number of values, or the mean logarithm of a number's size."""
     shares: dict[str, float]
     """Of a category's frequent values."""
+    telling: tuple[str, ...] = ()
+    """Those of them that go with the label."""
 
     @property
     def is_personal(self) -> bool:
@@ -59,6 +60,10 @@ class EventFacts:
     """The share of the entities that have an event."""
     at_cutoff: int = 0
     """The events at the very moment of a cutoff."""
+    pairs: float = 0
+    """At most so many pairs of a sampled row and an event would a join make."""
+    has_occasions: bool = False
+    """Whether an entity's events often share their moment, as an invoice's lines do."""
 
 
 def event_features(
@@ -66,7 +71,7 @@ def event_features(
 ) -> tuple[RelatedFeature, ...]:
     """Propose the candidates, over windows of these lengths in days, and over all time."""
     windows = [*lengths, None]
-    proposals = [*_of_events(title, windows)]
+    proposals = [*_of_events(title, windows, facts.has_occasions)]
     codes = {each.column.name: each for each in facts.columns if each.column.categorical}
     varied = [each for each in codes.values() if 2 < each.size < NEARLY_ALL * facts.events]
     for each in facts.columns:
@@ -77,7 +82,12 @@ def event_features(
         proposals += _of_levels(title, each, windows)
         for days in dict.fromkeys((windows[len(windows) // 3], None) * (each in varied[:_FEW])):
             distinct = Aggregate(function="distinct", measure=Measure(column=column), days=days)
-            proposals.append((f"distinct {column.name} of {title}{_during(days)}", distinct, {}))
+            proposals.append((f"distinct {column.name} of {title}{during(days)}", distinct, {}))
+    return named_features(proposals, taken)
+
+
+def named_features(proposals: Sequence[Proposal], taken: set[str]) -> tuple[RelatedFeature, ...]:
+    """Make features of proposals. Their names join `taken`."""
     return tuple(
         RelatedFeature(name=feature_name(words, taken), of=of, **other)
         for words, of, other in proposals
@@ -107,20 +117,27 @@ def suitable_windows(facts: EventFacts) -> list[float]:
     return [kept[at] for at in spread]
 
 
-def _of_events(title: str, windows: Sequence[float | None]) -> Iterator[Proposal]:
-    recency, gap = Aggregate(function="recency"), Aggregate(function="gap")
+def _of_events(
+    title: str, windows: Sequence[float | None], has_occasions: bool
+) -> Iterator[Proposal]:
+    recency = Aggregate(function="recency")
+    gap = Aggregate(function="occasion_gap" if has_occasions else "gap")
     yield f"days since the last of {title}", recency, {}
     yield f"days since the first of {title}", Aggregate(function="tenure"), {}
-    yield f"mean days between {title}", gap, {}
+    yield f"mean days between {'occasions of ' * has_occasions}{title}", gap, {}
     yield f"usual gaps since the last of {title}", recency, {"divided_by": gap}
     counts = [Aggregate(function="count", days=days) for days in windows]
     for count, longer in zip(counts, [*counts[1:], None], strict=True):
-        during = _during(count.days)
-        yield f"{title}{during or ' so far'}", count, {}
-        yield f"days with {title}{during}", Aggregate(function="active_days", days=count.days), {}
+        when = during(count.days)
+        yield f"{title}{when or ' so far'}", count, {}
+        if has_occasions:
+            visits = Aggregate(function="occasions", days=count.days)
+            yield f"occasions of {title}{when or ' so far'}", visits, {}
+        else:
+            yield f"days with {title}{when}", Aggregate(function="active_days", days=count.days), {}
         if longer:
             yield (
-                f"{title}{during} over those{_during(longer.days) or ' so far'}",
+                f"{title}{when} over those{during(longer.days) or ' so far'}",
                 count,
                 {"divided_by": longer},
             )
@@ -128,8 +145,7 @@ def _of_events(title: str, windows: Sequence[float | None]) -> Iterator[Proposal
 
 def measure_of(facts: ColumnFacts) -> Measure:
     """Take a number to a fixed count of digits of its typical size."""
-    digits = _SIGNIFICANT - 1 - math.floor(round(facts.size / math.log(10), _SIGNIFICANT))
-    return Measure(column=facts.column, digits=digits)
+    return Measure.of_size(facts.column, math.exp(facts.size))
 
 
 def _of_number(
@@ -142,41 +158,47 @@ def _of_number(
             if may_be_code and function != "mean":
                 continue
             yield (
-                f"{word} {what}{_during(days)}",
+                f"{word} {what}{during(days)}",
                 Aggregate(function=function, measure=measure, days=days),
                 {},
             )
     means = [Aggregate(function="mean", measure=measure, days=days) for days in windows]
     for mean in [] if may_be_code else means[:-1][:2]:
-        yield f"rise of mean {what}{_during(mean.days)}", mean, {"minus": means[-1]}
+        yield f"rise of mean {what}{during(mean.days)}", mean, {"minus": means[-1]}
+
+
+def frequent_levels(facts: ColumnFacts) -> list[str]:
+    """Return the values that are common enough to be tried whatever the labels say."""
+    levels = sorted(facts.shares, key=lambda level: (-facts.shares[level], level))
+    levels = [level for level in levels if facts.shares[level] >= _LEAST_SHARE]
+    if facts.size > _ALL_LEVELS:
+        return [level for level in levels[:_FEW] if facts.shares[level] >= _TOP_SHARE]
+    return levels
 
 
 def _of_levels(
     title: str, facts: ColumnFacts, windows: Sequence[float | None]
 ) -> Iterator[Proposal]:
-    levels = sorted(facts.shares, key=lambda level: (-facts.shares[level], level))
-    levels = [level for level in levels if facts.shares[level] >= _LEAST_SHARE]
-    if facts.size > _ALL_LEVELS:
-        levels = [level for level in levels[:_FEW] if facts.shares[level] >= _TOP_SHARE]
-    for level in levels:
+    for level in dict.fromkeys((*frequent_levels(facts), *facts.telling)):
         measure = Measure(column=facts.column, level=level)
         spoken = _SIGN.sub(lambda sign: f" {_SIGNS[sign[0]]} ", level) or "blank"
         what = f"{title} with {facts.column.name} {spoken}"
         yield f"share of the last {what}", Aggregate(function="last", measure=measure), {}
         for days in windows:
             yield (
-                f"{what}{_during(days) or ' so far'}",
+                f"{what}{during(days) or ' so far'}",
                 Aggregate(function="sum", measure=measure, days=days),
                 {},
             )
             yield (
-                f"share of {what}{_during(days)}",
+                f"share of {what}{during(days)}",
                 Aggregate(function="mean", measure=measure, days=days),
                 {},
             )
 
 
-def _during(days: float | None) -> str:
+def during(days: float | None) -> str:
+    """Word a window, to follow what is counted in it."""
     if days is None:
         return ""
     number, unit = (days, "day") if days >= 1 else (days * 24, "hour")

@@ -1,18 +1,22 @@
 """The features that come from related tables. An engine computes them; the trees see columns."""
 
+import math
 from collections.abc import Collection
 from typing import Literal
 
 from pydantic import Field
 
-from pilz.model.base import Frozen
+from pilz.model.base import Frozen, Level
 from pilz.model.columns import Column
 
 Function = Literal[
     "count", "active_days", "recency", "tenure", "gap",  # of the events themselves
+    "occasions", "occasion_gap", "first",  # the same; events of one moment are one occasion
     "sum", "mean", "min", "max", "last", "distinct",  # of one of their columns
     "value", "age",  # of a table without a time
+    "own",  # the row's own number, to set against its history
 ]  # fmt: skip
+_SIGNIFICANT = 6
 
 
 class Measure(Frozen):
@@ -22,6 +26,14 @@ class Measure(Frozen):
     level: str | None = None
     digits: int = Field(default=0, ge=-300, le=300)
     """Numbers are rounded to so many decimals, as whole ones add up alike in any order."""
+    spellings: tuple[Level, ...] = ()
+    """Of a class, where the column is the target. A row without a label is then not counted."""
+
+    @classmethod
+    def of_size(cls, column: Column, size: float) -> "Measure":
+        """Take a number to a fixed count of digits of its typical size."""
+        digits = _SIGNIFICANT - 1 - math.floor(round(math.log10(size), _SIGNIFICANT))
+        return cls(column=column, digits=digits)
 
 
 class Aggregate(Frozen):
@@ -32,6 +44,13 @@ class Aggregate(Frozen):
     days: float | None = Field(default=None, gt=0)
     lag: int = Field(default=0, ge=0)
     """The seconds that an event takes to count, as a label does. Its window starts from there."""
+
+    @property
+    def can_run(self) -> bool:
+        """Whether running totals can give it."""
+        if self.function in ("min", "max"):
+            return self.days is None
+        return self.function not in ("active_days", "last", "distinct")
 
 
 class RelatedFeature(Frozen):
@@ -53,6 +72,11 @@ class RelatedFeature(Frozen):
         return self.of.measure.column.name if self.of.measure else None
 
     @property
+    def can_run(self) -> bool:
+        """Whether running totals can give it."""
+        return all(each.can_run for each in self.aggregates)
+
+    @property
     def is_of_number(self) -> bool:
         """Whether it reads its column as a number."""
         return bool(self.of.measure and not self.of.measure.column.categorical)
@@ -60,7 +84,7 @@ class RelatedFeature(Frozen):
     @property
     def grows_with_time(self) -> bool:
         """Whether it moves as the history gets longer, even if nothing else changes."""
-        steady = ("mean", "last", "recency", "gap", "value")
+        steady = ("mean", "last", "recency", "gap", "occasion_gap", "value", "own")
         return any(each.days is None and each.function not in steady for each in self.aggregates)
 
 
@@ -76,6 +100,27 @@ class RelatedTable(Frozen):
     """Events with one of these levels do not count, since they give the label away."""
     before_cutoff: bool = False
     """Whether the same goes for the events at the very moment of the cutoff."""
+    is_running: bool = False
+    """Whether running totals give its features, since a join would pair too many rows."""
+    is_history: bool = False
+    """Whether its events are the source's own rows, of which a row sees only the earlier ones."""
+
+    @property
+    def own_columns(self) -> list[Column]:
+        """Those that its features read of the row itself."""
+        own = (feature.of for feature in self.features if feature.of.function == "own")
+        return [each.measure.column for each in own if each.measure]
+
+    @property
+    def label_columns(self) -> list[Column]:
+        """Those that are read only once they are final."""
+        lagged = (each for feature in self.features for each in feature.aggregates if each.lag)
+        return [each.measure.column for each in lagged if each.measure]
+
+    @property
+    def unlabelled_columns(self) -> list[Column]:
+        """The other columns that its features read."""
+        return [column for column in self.columns if column not in self.label_columns]
 
     @property
     def columns(self) -> list[Column]:

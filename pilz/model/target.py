@@ -89,6 +89,8 @@ class Amount(TrainedTarget):
     """For one unit of exposure."""
     unit: float = Field(gt=0)
     """What a sum of 0 stands for under the log link, and what a sum of 1 adds without it."""
+    refunds: int = 0
+    """The negative amounts that the trees took for 0."""
     exposure: str | None = None
     """A column of the source or, if `is_exposure_sql`, what the job computes from them."""
     is_exposure_sql: bool = False

@@ -9,8 +9,8 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator, model
 from pilz.settings.base import JobPath, Names, Section
 from pilz.settings.decision import Decision
 from pilz.settings.duration import duration_parts
-from pilz.settings.question import Asking, Question
-from pilz.settings.related import Related
+from pilz.settings.question import CUTOFF_DAY, Asking, Question
+from pilz.settings.related import EarlierRows, Related
 from pilz.settings.source import Output, PartialSource, Source
 from pilz.settings.train import Train
 
@@ -72,8 +72,23 @@ class Features(Section):
     """What reasons, rules and the report call a column."""
     related: tuple[Related, ...] = ()
     """Tables beside the source, from which Pilz makes features."""
+    history: tuple[Names, ...] = ()
+    """Columns, or lists of them, by which a row sees the source's own earlier rows."""
     cutoff: str | None = None
     """A column or SQL: related rows count up to and including it. Left out, the rows' time."""
+
+    @field_validator("history", mode="before")
+    @classmethod
+    def _listed(cls, history: Any) -> Any:
+        return [history] if isinstance(history, str) else history
+
+    @field_validator("history")
+    @classmethod
+    def _distinct(cls, history: tuple[Names, ...]) -> tuple[Names, ...]:
+        entities = [frozenset(map(str.lower, each)) for each in history]
+        if not all(entities) or len(set(entities)) < len(entities):
+            raise ValueError("name each column, or list of columns, once")
+        return history
 
     @model_validator(mode="after")
     def _one_list(self) -> Self:
@@ -194,8 +209,13 @@ class Job(Section):
     def _cutoffs_are_clear(self) -> Self:
         target, cutoff = self.target, self.features.cutoff
         if not target.events:
-            if cutoff and not self.features.related:
-                raise ValueError("features: `cutoff` needs `related` tables")
+            if cutoff and not (self.features.related or self.features.history):
+                raise ValueError("features: `cutoff` needs `related` tables, or `history`")
+        elif self.features.history and not cutoff:
+            raise ValueError(
+                "features.history needs one cutoff a row, in features.cutoff. A question that is "
+                "asked again and again already learns from the past of its events"
+            )
         elif cutoff and target.every:
             raise ValueError("give either target.every, or features.cutoff for one cutoff a row")
         elif target.events.happens_once and not (cutoff or target.since):
@@ -234,6 +254,20 @@ class Job(Section):
     def stated_source(self) -> Source:
         """The source, before any question is put to it."""
         return self._labelled[0] if self._labelled else self.source
+
+    @property
+    def histories(self) -> tuple[EarlierRows, ...]:
+        """The source's earlier rows, once for each entry of `features.history`."""
+        source = self.stated_source.asked(None, where=None)
+        return tuple(
+            EarlierRows(source=source, join=list(entity), time=CUTOFF_DAY)
+            for entity in self.features.history
+        )
+
+    @property
+    def related(self) -> tuple[Related, ...]:
+        """Those, after the related tables."""
+        return *self.features.related, *self.histories
 
     @property
     def file(self) -> Path | None:

@@ -14,7 +14,7 @@ from pydantic import (
 
 from pilz.settings.base import JobPath, Names, Section, Url
 from pilz.settings.duration import duration_parts
-from pilz.settings.source import DATA_FILES, Csv, storage_of
+from pilz.settings.source import DATA_FILES, Csv, Source, storage_of
 
 TIME = "pilz_time"
 """The column that holds a `time` which the job gives as SQL."""
@@ -123,3 +123,25 @@ class Related(Section):
         """Rising. A bare number is days."""
         lengths = map(duration_parts, self.windows)
         return sorted({number * (unit or 86_400) / 86_400 for number, unit in lengths})
+
+
+class EarlierRows(Related):
+    """The source as its own table of events, for one entry of `features.history`."""
+
+    source: Source
+    """With no `where`."""
+
+    def _check(self) -> None:
+        """The source has been checked."""
+
+    @property
+    def section(self) -> str:
+        return "features.history"
+
+    @property
+    def title(self) -> str:
+        return f"history of {' and '.join(self.pairs)}"
+
+    def timed_by(self, sql: str | None) -> Self:
+        """Return it with this SQL for its time, or else with the column of the cutoff."""
+        return self.model_copy(update={"time": f"({sql}\n)"}) if sql else self

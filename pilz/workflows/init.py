@@ -15,6 +15,7 @@ from pilz.darkwing.sources.keys import is_key
 from pilz.errors import JobError, PilzWarning, listing
 from pilz.inspection.entities import has_a_row_each
 from pilz.inspection.evidence import LOOKED_AT
+from pilz.inspection.history_features import likely_entities
 from pilz.inspection.screening import ID_REASONS, screen
 from pilz.model.training.choice import LEFT_OUT, Choice, columns_last
 from pilz.settings.base import is_path
@@ -176,9 +177,19 @@ def _findings(
         time=timeline.time.name if timeline and not timeline.is_sql else None,
         needs_password=without_secret(job.source.url) != job.source.url,
         related=job.features.related if has_related else (),
+        history=() if job.features.history else _entities(found),
         mean=source.amount.mean if source.amount else None,
         cutoff=job.stated_cutoff or cutoff.name if cutoff else None,
     )
+
+
+def _entities(found: Prepared) -> list[str]:
+    source, timeline = found.sample.source, found.sample.split.timeline
+    if not (timeline and timeline.time.kind.is_time) or timeline.time.spelling:
+        return []
+    columns = (*source.candidates.columns, *(source.key if source.key[1:] else ()))
+    rows = found.sample.pool.rows
+    return likely_entities([c for c in columns if c.name in rows.values], timeline.time, rows)
 
 
 def _id_column(job: Job, engine: Engine) -> list[str]:

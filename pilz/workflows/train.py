@@ -51,7 +51,7 @@ def trained(run: Run, *, if_better: bool = False, keep_leaks: bool = False) -> M
         sample, screened = found.sample, found.screened
         source, split, pool = sample.source, sample.split, sample.pool
         pool.keep_columns(columns := needed_columns(source, split, screened))
-        sampler: Sampler = FixedSample(pool.rows) if job.features.related else pool
+        sampler: Sampler = FixedSample(pool.rows) if job.related else pool
         if found.is_grouped:
             sampler = FixedSample(ungrouped(pool.rows, split.seed))
         model = fit_model(source, split, sampler, screened, job, run.progress)

@@ -98,3 +98,47 @@ def test_random_amounts_report_a_constant():
     rows = with_only(KNOWN.head(4000), pl.col("cost").shuffle(1))
     metrics = trained(rows, "cost").stored.training.amounts.metrics
     assert metrics.deviance_explained == pytest.approx(0, abs=0.01)
+
+
+SMALL = with_only(KNOWN.head(3000), "size")
+
+
+@pytest.mark.parametrize("offset", [1e3, 1e6, -1e6])
+def test_amounts_that_differ_little_are_learned_as_well(offset):
+    model = trained(SMALL.with_columns(pl.col("size") / 1000 + offset), "size")
+    expected = model.predict(LATER)["expected"] - offset
+    assert (expected - LATER["rate"]).std() < 0.4 * LATER["rate"].std()
+    assert expected.mean() == pytest.approx(LATER["rate"].mean(), rel=0.05)
+
+
+def test_a_giant_spoils_no_ranking_and_one_above_all_others_is_refused():
+    def with_giant(share):
+        size = pl.when(id=5).then(share * SMALL["size"].sum()).otherwise("size")
+        return SMALL.with_columns(size=size)
+
+    expected = trained(with_giant(0.5), "size").predict(LATER)["expected"]
+    assert np.corrcoef(expected, LATER["rate"])[0, 1] > 0.8
+    for share in (2, -2):
+        with pytest.raises(pilz.PilzError, match="outweighs all the others"):
+            trained(with_giant(share), "size")
+
+
+def test_a_range_with_refunds_stays_near_the_outcomes():
+    rows = SMALL.with_columns(
+        size=pl.when(pl.col("age") > 75).then(-pl.col("size")).otherwise("size")
+    )
+    model = trained(rows, "size")
+    assert model.stored.amount.refunds == (rows["size"] < 0).sum()
+    assert 2 * rows["size"].min() < model.predict(LATER, range=0.8)["low"].min() < 0
+
+
+def test_the_amount_for_one_unit_of_exposure_is_a_leak_too():
+    rows = with_only(KNOWN.head(3000), "size", (pl.col("years") ** 3).alias("years"))
+    model = trained(rows.with_columns(pl.col("size") * pl.col("years"), a_year="size"), "size")
+    assert "a_year" in model.summary.left_out
+
+
+def test_a_count_that_is_taken_for_classes_says_how_to_change_that():
+    rows = with_only(KNOWN.head(600), (pl.col("age") // 10).alias("visits"))
+    with pytest.warns(pilz.PilzWarning, match="Took classes .* set target.kind"):
+        trained(rows.drop("age"), "visits", train={"n_trees": 1})

@@ -35,7 +35,7 @@ def amount_evaluation(result: AmountEvaluation) -> Iterator[str]:
 
 def amount_backtest(result: AmountBacktest) -> Iterator[str]:
     """Each period under the model of its start, and what older models lose."""
-    yield f"The mean of {result.target}, by a model trained at each period's start:"
+    yield "The mean amount, by a model trained at each period's start:"
     lines = parts_table("From", (period.figures for period in result.periods))
     if flagged := [period.flagged for period in result.periods if period.flagged]:
         cells = ["Flagged share of the total", *(percent(each.share_of_total) for each in flagged)]

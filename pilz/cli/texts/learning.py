@@ -73,6 +73,7 @@ def _profiled(result: Initialised) -> Iterator[str]:
     yield from (choice.line for choice in found.choices)
     yield from leak_cautions(found.likely_leaks, found.left_out)
     yield from map(_joined, found.related)
+    yield from found.proposal
     if found.cutoff:
         yield f"Check the cutoff: each row sees its events up to and including {found.cutoff}."
     if found.needs_password:
@@ -113,8 +114,10 @@ def trained(model: Model) -> Iterator[str]:
     yield from _left_out_by_job(model.stored)
     yield from model.changes
     if amount := model.stored.amount:
-        link = "under a log link" if amount.power else "since amounts have either sign"
-        yield f"{amount.column} is learned by {amount.loss_name}, {link}."
+        link = "under a log link" if amount.power else "with no link"
+        yield f"The amount is learned by {amount.loss_name}, {link}."
+        if amount.refunds:
+            yield f"{amount.refunds:,} negative amounts lower the total, but none is predicted."
     if question:
         yield from asked_at(question)
     if summary.time:

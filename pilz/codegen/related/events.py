@@ -12,11 +12,11 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.dialects import Dialect
 from pilz.codegen.nodes import Sql, apply, case, cast, named, of_table, select_from, whole
-from pilz.codegen.values import read
+from pilz.codegen.values import literal, read
 from pilz.model.columns import Kind
 from pilz.model.related import Aggregate, Measure, RelatedTable
 
-CUTOFF, AGE, _TIME, _SECONDS = "pilz_cutoff", "pilz_age", "pilz_time", "pilz_seconds"
+CUTOFF, AGE, TIME, SECONDS = "pilz_cutoff", "pilz_age", "pilz_time", "pilz_seconds"
 DAY = 86_400
 
 
@@ -55,6 +55,9 @@ def day_of(clock: Sql, dialect: Dialect) -> Sql:
 def measured(measure: Measure, dialect: Dialect) -> Sql:
     """One related row's value. A number becomes a whole one, of units of its last digit."""
     value = read(measure.column, dialect)
+    if measure.spellings:
+        listed = [literal(each, measure.column.kind, dialect) for each in measure.spellings]
+        return case([(nodes.not_null(value.copy()), nodes.one_if(nodes.among(value, listed)))])
     if measure.level is not None:
         forms = [measure.level, unicodedata.normalize("NFD", measure.level)]
         spellings = dict.fromkeys(forms if measure.column.as_it_reads else forms[:1])
@@ -69,10 +72,17 @@ class EventRows:
     """A table's events, each beside every anchor whose cutoff is not before it."""
 
     def __init__(
-        self, rows: exp.Select, keys: Sequence[str], table: RelatedTable, dialect: Dialect
+        self,
+        rows: exp.Select,
+        keys: Sequence[str],
+        table: RelatedTable,
+        dialect: Dialect,
+        more: exp.Select | None = None,
     ) -> None:
+        """For a history, `more` has the rows to score, if those lie in another table."""
         assert table.time
-        self._rows, self._keys, self._table, self._time = rows, keys, table, table.time
+        self._more = more
+        self._rows, self._keys, self.table, self._time = rows, keys, table, table.time
         self.dialect = dialect
         self.keys = key_names(len(keys))
         self._values: dict[object, tuple[str, Sql]] = {}
@@ -83,40 +93,62 @@ class EventRows:
 
     def events(self) -> exp.Subquery:
         """Their join columns, their time, and all values asked for so far."""
+        own = dict(self._values.values())
+        if self._more is None:
+            return self._read(self._rows, own).subquery("pilz_events", copy=False)
+        labels = self.table.label_columns
+        values = {
+            alias: exp.Null() if isinstance(of, Measure) and of.column in labels else value
+            for of, (alias, value) in self._values.items()
+        }
+        ours, theirs = (
+            self._read(rows, {alias: cast(value, "DOUBLE") for alias, value in each.items()})
+            for rows, each in ((self._rows, own), (self._more, values))
+        )
+        # A row that the source has too must not count twice.
+        columns = [nodes.passed_on("pilz_events", column) for column in theirs.named_selects]
+        new = select_from(theirs.subquery("pilz_events"), columns)
+        same = nodes.equal(of_table("pilz_known", TIME), of_table("pilz_events", TIME))
+        on = nodes.all_of([self.same_keys("pilz_known"), same])
+        new.join(
+            self._read(self._rows, {}).subquery("pilz_known"), on=on, join_type="LEFT", copy=False
+        )
+        new.where(nodes.is_null(of_table("pilz_known", TIME)), copy=False)
+        return exp.union(ours, new, distinct=False, copy=False).subquery("pilz_events", copy=False)
+
+    def _read(self, rows: exp.Select, values: Mapping[str, Sql]) -> exp.Select:
         dialect = self.dialect
         clock = on_clock(nodes.name(dialect.column_name(self._time.name)), self._time.kind, dialect)
+        keys = (nodes.name(dialect.column_name(column)) for column in self._keys)
         columns = {
-            **{
-                k: nodes.name(dialect.column_name(c))
-                for k, c in zip(self.keys, self._keys, strict=True)
-            },
-            _TIME: clock,
-            _SECONDS: seconds_of(clock.copy(), dialect),
-            **{alias: value.copy() for alias, value in self._values.values()},
+            **dict(zip(self.keys, keys, strict=True)),
+            TIME: clock,
+            SECONDS: seconds_of(clock.copy(), dialect),
+            **{alias: value.copy() for alias, value in values.items()},
         }
         qualified = [named(nodes.qualified(v, "pilz_table"), k) for k, v in columns.items()]
-        select = select_from(self._rows.subquery("pilz_table"), qualified)
-        for measure in self._table.without:
+        select = select_from(rows.subquery("pilz_table"), qualified)
+        for measure in self.table.without:
             is_other = nodes.equal(measured(measure, dialect), whole(0))
             select.where(nodes.qualified(is_other, "pilz_table"), copy=False)
-        return select.subquery("pilz_events", copy=False)
+        return select
 
-    def before(self, anchors: exp.Select) -> exp.Subquery:
-        """The anchor's columns, the event's age in seconds, its time and its values."""
+    def before(self, anchors: exp.Select, *carried: str) -> exp.Subquery:
+        """The anchor's keys, cutoff and `carried` columns, and the event's age, time and values."""
         cutoff = of_table("pilz_anchors", CUTOFF)
         age = apply(
-            exp.Sub, seconds_of(cutoff.copy(), self.dialect), of_table("pilz_events", _SECONDS)
+            exp.Sub, seconds_of(cutoff.copy(), self.dialect), of_table("pilz_events", SECONDS)
         )
-        own = [_TIME, *(alias for alias, _ in self._values.values())]
+        own = [TIME, *(alias for alias, _ in self._values.values())]
         columns = [
-            *(nodes.passed_on("pilz_anchors", column) for column in (*self.keys, CUTOFF)),
+            *(nodes.passed_on("pilz_anchors", column) for column in (*self.keys, CUTOFF, *carried)),
             named(age, AGE),
             *(nodes.passed_on("pilz_events", column) for column in own),
         ]
         select = select_from(anchors.subquery("pilz_anchors"), columns)
         select.join(self.events(), on=self.same_keys("pilz_anchors"), join_type="INNER", copy=False)
-        select.where(nodes.at_least(cutoff, of_table("pilz_events", _TIME)), copy=False)
-        if self._table.before_cutoff:
+        select.where(nodes.at_least(cutoff, of_table("pilz_events", TIME)), copy=False)
+        if self.table.before_cutoff or self.table.is_history:
             select.where(nodes.below(whole(0), age.copy()), copy=False)
         if self._time.kind is Kind.DATE:  # it may have happened later that day than the cutoff
             is_sure = [nodes.equal(age.copy(), whole(0)), nodes.at_least(age.copy(), whole(DAY))]
@@ -130,7 +162,7 @@ class EventRows:
         )
 
 
-class _Ages(NamedTuple):
+class Ages(NamedTuple):
     """The ages at which an event counts: from `lag` seconds on, for `days` or for ever."""
 
     lag: int
@@ -148,12 +180,12 @@ class EventTotals:
     def value(self, aggregate: Aggregate) -> Sql:
         """As a double, over the totals. A row without events has no totals, so all are NULL."""
         function, measure = aggregate.function, aggregate.measure
-        ages = _Ages(aggregate.lag, aggregate.days)
+        ages = Ages(aggregate.lag, aggregate.days)
         if measure is None:
             return self._of_events(function, ages)
         column = self._events.value(measure, measured(measure, self._dialect))
         if function == "distinct":
-            return _or_zero(self._total(_distinct, column, ages))
+            return or_zero(self._total(_distinct, column, ages))
         if function in ("mean", "last"):
             total, count = (
                 self._total(each, column, ages) if function == "mean" else self._last(each, column)
@@ -166,21 +198,30 @@ class EventTotals:
             )
         if measure.digits:
             value = nodes.divided(value, self._dialect.double(10.0**measure.digits))
-        return _or_zero(value) if function == "sum" else value
+        return or_zero(value) if function == "sum" else value
 
-    def _of_events(self, function: str, ages: _Ages) -> Sql:
-        if function in ("count", "active_days"):
-            return _or_zero(
-                self._total(exp.Count if function == "count" else _distinct_days, AGE, ages)
+    def _of_events(self, function: str, ages: Ages) -> Sql:
+        if function in _COUNTS:
+            return or_zero(self._total(_COUNTS[function], AGE, ages))
+        if function == "first":
+            count = self._total(exp.Count, AGE, ages)
+            return case(
+                [
+                    (
+                        nodes.not_null(count),
+                        cast(nodes.one_if(nodes.equal(count.copy(), whole(0))), "DOUBLE"),
+                    )
+                ]
             )
-        if function == "gap":
+        if function in ("gap", "occasion_gap"):
             span = apply(exp.Sub, self._total(exp.Max, AGE, ages), self._total(exp.Min, AGE, ages))
-            seconds = quotient(span, apply(exp.Sub, self._total(exp.Count, AGE, ages), whole(1)))
+            count = self._total(exp.Count if function == "gap" else _distinct, AGE, ages)
+            seconds = quotient(span, apply(exp.Sub, count, whole(1)))
         else:
             seconds = self._total(exp.Min if function == "recency" else exp.Max, AGE, ages)
         return nodes.divided(seconds, self._dialect.double(DAY))
 
-    def _total(self, function: Callable[..., Sql], column: str, ages: _Ages) -> Sql:
+    def _total(self, function: Callable[..., Sql], column: str, ages: Ages) -> Sql:
         value = of_table("pilz_before", column)
         age, inside = of_table("pilz_before", AGE), []
         if ages.lag:
@@ -204,18 +245,18 @@ class EventTotals:
         events, keys = self._events, (*self._events.keys, CUTOFF)
         totals = dict(self._totals.values())
         if self._lasts:
-            totals["pilz_latest"] = exp.Max(this=of_table("pilz_before", _TIME))
-        select = _grouped(events.before(anchors), keys, totals)
+            totals["pilz_latest"] = exp.Max(this=of_table("pilz_before", TIME))
+        select = grouped(events.before(anchors), keys, totals)
         if self._lasts:  # by a second join, since few engines have an aggregate for it
             kept: dict[str, Sql] = {
                 total: exp.Max(this=of_table("pilz_totals", total))
                 for total, _ in self._totals.values()
             }
-            select = _grouped(
+            select = grouped(
                 select.subquery("pilz_totals", copy=False), keys, kept | dict(self._lasts.values())
             )
             is_latest = nodes.equal(
-                of_table("pilz_totals", "pilz_latest"), of_table("pilz_events", _TIME)
+                of_table("pilz_totals", "pilz_latest"), of_table("pilz_events", TIME)
             )
             on = nodes.all_of([events.same_keys("pilz_totals"), is_latest])
             select.join(events.events(), on=on, join_type="INNER", copy=False)
@@ -227,7 +268,8 @@ def quotient(above: Sql, below: Sql) -> Sql:
     return nodes.divided(above, exp.Nullif(this=below, expression=whole(0)))
 
 
-def _grouped(rows: exp.Subquery, keys: Sequence[str], totals: Mapping[str, Sql]) -> exp.Select:
+def grouped(rows: exp.Subquery, keys: Sequence[str], totals: Mapping[str, Sql]) -> exp.Select:
+    """Select these totals for each value of the keys."""
     columns = [nodes.passed_on(rows.alias, key) for key in keys]
     select = select_from(
         rows, [*columns, *(named(total, alias) for alias, total in totals.items())]
@@ -235,7 +277,8 @@ def _grouped(rows: exp.Subquery, keys: Sequence[str], totals: Mapping[str, Sql])
     return select.group_by(*(of_table(rows.alias, key) for key in keys), copy=False)
 
 
-def _or_zero(value: Sql) -> Sql:
+def or_zero(value: Sql) -> Sql:
+    """Take NULL for 0."""
     return exp.Coalesce(this=value, expressions=[whole(0)])
 
 
@@ -245,3 +288,10 @@ def _distinct(this: Sql) -> Sql:
 
 def _distinct_days(this: Sql) -> Sql:
     return _distinct(exp.Floor(this=nodes.divided(this, nodes.double(DAY))))
+
+
+_COUNTS: dict[str, Callable[..., Sql]] = {
+    "count": exp.Count,
+    "occasions": _distinct,
+    "active_days": _distinct_days,
+}

@@ -17,6 +17,8 @@ from pilz.codegen.related.events import (
     on_clock,
     quotient,
 )
+from pilz.codegen.related.running import RunningTotals
+from pilz.codegen.values import read
 from pilz.model.base import free_name
 from pilz.model.related import Aggregate, RelatedFeature, RelatedTable
 
@@ -34,6 +36,8 @@ class JoinedTable:
     pairs: Mapping[str, str]
     anchors: exp.Select | None = None
     """If only these rows of the source need their features."""
+    more: exp.Select | None = None
+    """For a history: the table of the rows to score, if that is not the source."""
 
 
 def with_features(
@@ -64,8 +68,8 @@ def with_features(
         alias = f"pilz_related{number}"
         ours = [of_table(_ROWS, dialect.column_name(column)) for column in joined.pairs.values()]
         if joined.table.time:
-            events = EventRows(joined.rows, list(joined.pairs), joined.table, dialect)
-            totals = EventTotals(events, alias)
+            events = EventRows(joined.rows, list(joined.pairs), joined.table, dialect, joined.more)
+            totals = (RunningTotals if joined.table.is_running else EventTotals)(events, alias)
             passed += [
                 _feature(feature, totals.value, dialect) for feature in joined.table.features
             ]
@@ -91,7 +95,10 @@ def with_features(
 def _feature(
     feature: RelatedFeature, value_of: Callable[[Aggregate], Sql], dialect: Dialect
 ) -> Sql:
-    value = value_of(feature.of)
+    if feature.of.function == "own" and feature.of.measure:
+        value = nodes.qualified(read(feature.of.measure.column, dialect), _ROWS)
+    else:
+        value = value_of(feature.of)
     if feature.divided_by:
         value = quotient(value, value_of(feature.divided_by))
     if feature.minus:

@@ -255,8 +255,7 @@ class QuestionSql:
 
 
 def _listed(days: Sequence[Sql]) -> exp.Query:
-    selects = [exp.Select(expressions=[named(day, "pilz_day")]) for day in days]
-    return exp.union(*selects, distinct=False, copy=False) if selects[1:] else selects[0]
+    return nodes.rows_of([{"pilz_day": day} for day in days])
 
 
 def _total(tally: Tally, column: str, counts: Sql) -> Sql:

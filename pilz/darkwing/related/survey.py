@@ -6,10 +6,11 @@ import numpy as np
 from sqlglot import exp
 
 from pilz.codegen import nodes
-from pilz.codegen.nodes import Sql, name, named, of_table, select_from, whole
+from pilz.codegen.nodes import Sql, of_table, whole
 from pilz.codegen.related.events import AGE, CUTOFF, DAY, EventRows, key_names, on_clock
 from pilz.codegen.values import read
 from pilz.darkwing.engine import Engine
+from pilz.darkwing.related.anchors import ROWS, latest_anchors
 from pilz.darkwing.related.tables import OpenTable
 from pilz.errors import DataError, listing
 from pilz.inspection.related_features import WINDOWS, ColumnFacts, EventFacts
@@ -21,6 +22,7 @@ _LEAST_MATCHED = 0.002
 _LEAST_SHARE = 0.0001
 """The share of the events for a value to get a look. A rare kind may be the outcome itself."""
 _MOST_LEVELS = 10_000
+_ONE_MOMENT_IN, _FEW_MOMENTS = 13, 0.75
 
 
 class UnmatchedError(DataError):
@@ -28,19 +30,28 @@ class UnmatchedError(DataError):
 
 
 def survey(
-    engine: Engine, table: OpenTable, time: Column, columns: Sequence[Column], anchors: exp.Select
+    engine: Engine,
+    table: OpenTable,
+    described: RelatedTable,
+    columns: Sequence[Column],
+    anchors: exp.Select,
 ) -> EventFacts:
     """In two scans. No event counts that is later than its entity's last sampled cutoff."""
-    described = RelatedTable(name=table.related.title, time=time, features=())
     events = EventRows(table.relation.select, list(table.pairs), described, engine.dialect)
-    latest = _latest(anchors, len(table.pairs))
+    latest = latest_anchors(anchors, len(table.pairs))
     values = [of_table("pilz_before", events.value(c, read(c, engine.dialect))) for c in columns]
     age, entity = (
         of_table("pilz_before", AGE),
         engine.digest([of_table("pilz_before", k) for k in events.keys]),
     )
+    # A few moments show as well as all of them whether events share theirs.
+    is_tried = nodes.equal(nodes.apply(exp.Mod, age.copy(), whole(_ONE_MOMENT_IN)), whole(0))
+    moment = engine.digest([of_table("pilz_before", column) for column in (*events.keys, AGE)])
     totals = [
         nodes.count_rows(),
+        nodes.sum_of(nodes.cast(of_table("pilz_before", ROWS), "DOUBLE")),
+        nodes.count_where(is_tried),
+        nodes.count_distinct(nodes.case([(is_tried.copy(), moment)])),
         nodes.count_distinct(entity),
         nodes.count_where(nodes.equal(age.copy(), whole(0))),
         *(nodes.count_where(nodes.below(age.copy(), whole(round(days * DAY)))) for days in WINDOWS),
@@ -49,8 +60,8 @@ def survey(
             for c, value in zip(columns, values, strict=True)
         ),
     ]
-    select = nodes.select_totals(events.before(latest), totals)
-    count, matched, at_cutoff, *rest = engine.scan(select).row(0)
+    select = nodes.select_totals(events.before(latest, ROWS), totals)
+    count, pairs, tried, moments, matched, at_cutoff, *rest = engine.scan(select).row(0)
     entities = _refuse_unmatched(engine, table, latest, matched)
     sizes = [float(size or 0) for size in rest[len(WINDOWS) :]]
     few = [at for at, c in enumerate(columns) if c.categorical and 1 < sizes[at] <= _MOST_LEVELS]
@@ -58,7 +69,10 @@ def survey(
     levels = dict(zip(few, common, strict=True))
     facts = [ColumnFacts(c, sizes[at], levels.get(at, {})) for at, c in enumerate(columns)]
     within = np.array(rest[: len(WINDOWS)])
-    return EventFacts(count, entities, within, facts, matched / entities, at_cutoff)
+    has_occasions = moments < _FEW_MOMENTS * tried
+    return EventFacts(
+        count, entities, within, facts, matched / entities, at_cutoff, pairs, has_occasions
+    )
 
 
 def survey_joined(
@@ -77,12 +91,6 @@ def survey_joined(
     matched, *counts = engine.scan(select).row(0)
     rows = _refuse_unmatched(engine, table, anchors, matched)
     return matched / rows, [count / matched for count in counts]
-
-
-def _latest(anchors: exp.Select, keys: int) -> exp.Select:
-    last = named(exp.Max(this=of_table("pilz_sampled", CUTOFF)), CUTOFF)
-    select = select_from(anchors.subquery("pilz_sampled"), [*map(name, key_names(keys)), last])
-    return select.group_by(*map(name, key_names(keys)), copy=False)
 
 
 def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, matched: int) -> int:

@@ -21,7 +21,7 @@ from pilz.model.columns import Column, Kind
 from pilz.model.related import RelatedTable, RelatedTables
 from pilz.settings.base import FRAME_URL
 from pilz.settings.job import Job
-from pilz.settings.related import TIME, Related
+from pilz.settings.related import TIME, EarlierRows, Related
 from pilz.settings.source import Source
 
 _ENOUGH_TO_TELL, _LEAST_OF_USUAL = 30, 0.05
@@ -42,6 +42,13 @@ class OpenTable:
 
 def source_of(related: Related, beside: Source) -> Source:
     """Return where its rows are, for an engine that reads `beside`."""
+    if isinstance(related, EarlierRows):
+        if not (related.source.same_table(beside) or related.source.within_reach_of(beside)):
+            raise JobError(
+                "features.history needs the source's earlier rows, which the engine of these rows "
+                "cannot read. Put both in one database, or both in files."
+            )
+        return related.source.model_copy(update={"as_of": beside.as_of})
     is_own_file = bool(related.url) or related.frame is not None
     if beside.is_file and not (is_own_file or (beside.storage == "excel" and related.table)):
         raise JobError(
@@ -71,6 +78,13 @@ def related_rows(
     return rows
 
 
+def other_table(related: Related, beside: Source) -> EarlierRows | None:
+    """For a history, return the table of these rows too, unless that is the source's."""
+    if not isinstance(related, EarlierRows) or related.source.same_table(beside):
+        return None
+    return related.model_copy(update={"source": beside.asked(None, where=None)})
+
+
 def open_table(
     engine: Engine,
     related: Related,
@@ -80,7 +94,8 @@ def open_table(
 ) -> OpenTable:
     """Refuses a join of unlike types and, without a `time`, a table that would multiply rows."""
     section, pairs = related.section, {}
-    ours = {own: readable(relation.field(c, f"{section}.join")) for own, c in related.pairs.items()}
+    key = section if isinstance(related, EarlierRows) else f"{section}.join"
+    ours = {own: readable(relation.field(c, key)) for own, c in related.pairs.items()}
     rows = related_rows(engine, related, source, trained)
     for own, field in ours.items():
         theirs = readable(_field(related, rows, own, "join"))
@@ -123,7 +138,14 @@ def _field(related: Related, rows: Relation, column: str, key: str) -> Field:
 
 def settings_for(job: Job, table: RelatedTable) -> Related:
     """Return the job's entry for one of a model's related tables."""
-    related = next((each for each in job.features.related if each.title == table.name), None)
+    related = next((each for each in job.related if each.title == table.name), None)
+    if isinstance(related, EarlierRows) and table.time:
+        return related.timed_by(job.stated_cutoff if table.time.name == TIME else None)
+    if table.is_history:
+        raise JobError(
+            f"The model reads the {table.name}, but features.history has no such entry. Add it, "
+            "or train again."
+        )
     if related is None:
         raise JobError(
             f"The model reads the related table {table.name!r}, but features.related has none of "
@@ -183,8 +205,14 @@ def with_related(
         found = nodes.select_totals(rows.subquery("pilz_rows"), [nodes.whole(1)]).limit(1)
         if engine.run(found).is_empty():
             raise DataError(f"{settings.section} has no rows, so no feature of it would be true.")
-        _refuse_lost_join(engine, relation, opened, table.matched)
-        tables.append(JoinedTable(table, rows, opened.pairs))
+        more = None
+        if not table.is_history:
+            _refuse_lost_join(engine, relation, opened, table.matched)
+        elif (other := other_table(settings, source)) and not lacks_cutoff(relation, related):
+            found_there = related_rows(engine, other, source, table.unlabelled_columns)
+            more = adapted(engine, found_there, table.unlabelled_columns, "The batch").select
+        relation = adapted(engine, relation, table.own_columns, "The batch")
+        tables.append(JoinedTable(table, rows, opened.pairs, more=more))
     return joined_relation(engine, relation, related, tables, job, source)
 
 
@@ -258,10 +286,14 @@ def counts_by_day(
     events = {}
     for table in related.tables:
         assert table.time
-        relation = related_rows(engine, settings_for(job, table), source, table.columns)
-        time = relation.field(table.time.name, "time")
-        clock = on_clock(of_table("pilz_rows", time.name), table.time.kind, engine.dialect)
-        events[table.name] = by_day(relation.select, clock)
+        settings, counts = settings_for(job, table), dict[int, int]()
+        other = None if lacks_cutoff(rows, related) else other_table(settings, source)
+        for each in filter(None, (other, settings)):
+            relation = related_rows(engine, each, source, table.columns)
+            time = relation.field(table.time.name, "time")
+            clock = on_clock(of_table("pilz_rows", time.name), table.time.kind, engine.dialect)
+            counts |= by_day(relation.select, clock)
+        events[table.name] = counts
     sql, as_of = user_sql_of(source, engine.dialect), lacks_cutoff(rows, related)
     if as_of and sql.as_of:
         return {(sql.as_of - date(1970, 1, 1)).days: 1}, events

@@ -25,7 +25,7 @@ from pilz.settings.source import Source
 
 STRATA = ("small", "large")
 _MANY_ZEROS, _FEW_REFUNDS, _SMALL_REFUNDS = 0.3, 0.1, 0.25
-_HUGE = 1e100
+_MANY_AMOUNTS, _LEAST_SPREAD, _HUGE = 100, 0.1, 1e100
 
 
 class _Facts(NamedTuple):
@@ -44,6 +44,9 @@ class _Facts(NamedTuple):
     losses: float
     squares: float
     weight: float
+    highest: float
+    """The largest size of one amount, unweighted as the next is."""
+    sizes: float
 
 
 def learnable_amounts(
@@ -56,28 +59,39 @@ def learnable_amounts(
     facts = _surveyed(engine, relation, field, values, weight)
     if not facts.rows:
         raise DataError(f"There is nothing to learn from: {field.name!r} is missing in every row.")
-    has_log_link = facts.negative <= _FEW_REFUNDS * facts.rows
+    if facts.positive + facts.negative >= _MANY_AMOUNTS and 2 * facts.highest > facts.sizes:
+        raise DataError(
+            f"One {field.name!r}, of size {facts.highest:g}, outweighs all the others together, so "
+            "every mean would rest on that row. Correct it, cap it in a `query`, or leave it out "
+            "with `where`."
+        )
+    mean = (facts.gains - facts.losses) / facts.exposure
+    spread = math.sqrt(max(facts.squares / facts.exposure - mean**2, 0))
+    # Whole points could not tell amounts apart that differ by so small a factor.
+    has_log_link = spread >= _LEAST_SPREAD * mean
+    has_log_link &= facts.negative <= _FEW_REFUNDS * facts.rows
     has_log_link &= facts.losses <= _SMALL_REFUNDS * facts.gains and facts.gains > 0
     largest = None
     if source.asking and has_log_link and target.predicted.function != "mean":
         [found] = engine.totals(relation.select, exp.Max(this=nodes.name(USUAL)))
         largest = _short(float(found)) if found and found > 0 else None
-    mean = (facts.gains - facts.losses) / facts.exposure
-    variance = facts.squares / facts.exposure - mean**2
     power, threshold = 0.0, (facts.gains - facts.losses) / facts.weight
     if has_log_link:
         is_count = not facts.fractions and facts.ones
         power = 1 if is_count else 2 if facts.positive == facts.rows else 1.5
         has_many_zeros = facts.positive <= (1 - _MANY_ZEROS) * facts.rows
         threshold = 0 if has_many_zeros else math.exp(facts.logarithms / facts.positive)
+    unit = _short(mean) if power else float(f"{spread:.2g}") or 1
+    digits = 5 - math.floor(math.log10(unit))
     learnt = Amount(
         column=field.name,
         classes=STRATA,
         base_rates=(0.5, 0.5),
         power=power,
-        threshold=_short(threshold),
-        mean=_short(mean),
-        unit=_short(mean if power else math.sqrt(max(variance, 0))) or 1,
+        threshold=round(threshold, digits),
+        mean=round(mean, digits),
+        unit=unit,
+        refunds=round(facts.negative) if power else 0,
         exposure=USUAL if largest else stated and (stated[0] or target.exposure),
         is_exposure_sql=bool(stated and not stated[0]),
         largest=largest,
@@ -188,6 +202,8 @@ def _surveyed(
         total(exp.Neg(this=exp.Paren(this=weighted)), is_loss),
         total(nodes.divided(nodes.apply(exp.Mul, weighted, amount), exposure)),
         total(weighs),
+        exp.Max(this=exp.Abs(this=amount)),
+        total(exp.Abs(this=amount)),
     ]
     found = engine.scan(pipeline.grouped([], [each.copy() for each in totals])).row(0)
     facts = _Facts(*(float(each or 0) for each in found))

@@ -112,7 +112,7 @@ def amount_metrics(rows: Outcomes, name: str = "") -> AmountMetrics:
     """Measure the model, a constant and the last period's amounts. A named part has no tenths."""
     mean = rows.mean_of(rows.amount)
     constant = rows.exposure * mean / rows.mean_of(rows.exposure)
-    of_constant = rows.mean_of(rows.deviances(constant))
+    of_constant = rows.mean_of(rows.deviances(constant)) if np.ptp(rows.amount) else 0
 
     def merits(predicted: Floats) -> Merits:
         deviance, top = rows.mean_of(rows.deviances(predicted)), None
@@ -142,11 +142,13 @@ def amount_metrics(rows: Outcomes, name: str = "") -> AmountMetrics:
 def spread_of(rows: Outcomes) -> Spread:
     """Record how outcomes lie around their predictions, which differs with the prediction."""
     cuts, bands = _bands(rows, int(np.clip(len(rows.amount) // _ROWS_A_BAND, 1, _TENTHS)))
-    percentiles, is_ratio = [], bool(rows.target.power)
+    # As a multiple of a small prediction, a refund would be of any size.
+    has_refunds = any(band.mean_of(1.0 * (band.amount < 0)) >= SPREAD_SHARES[1] for band in bands)
+    percentiles, is_ratio = [], bool(rows.target.power) and not has_refunds
     for band in bands:
         gaps = band.amount / band.expected if is_ratio else band.amount - band.expected
         found = np.quantile(gaps, SPREAD_SHARES, weights=band.weight, method="inverted_cdf")
-        percentiles.append(tuple(float(f"{each:.4g}") for each in found))
+        percentiles.append(tuple(float(f"{each:.5g}") for each in found))
     return Spread(cuts=cuts, percentiles=tuple(percentiles), is_ratio=is_ratio)
 
 

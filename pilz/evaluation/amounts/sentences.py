@@ -69,7 +69,8 @@ def tenths_table(found: AmountMetrics) -> Table:
     """Give a line to each tenth of the predictions, lowest first."""
     lines = [["Rows", "Expected", "Actual", "95% interval"]]
     for each in found.tenths:
-        low, high = (quantity(each.actual + sign * Z * each.error) for sign in (-1, 1))
+        least = -math.inf if found.top_tenth_share is None else min(each.actual, 0)
+        low, high = (quantity(max(each.actual + sign * Z * each.error, least)) for sign in (-1, 1))
         lines.append(
             [
                 f"{each.rows:,.0f}",

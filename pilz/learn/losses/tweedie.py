@@ -21,6 +21,8 @@ from pilz.learn.sampler import Rows
 from pilz.model.base import Floats, Ints, Mask
 from pilz.model.target import Amount
 
+_MOST_MEANS = 100
+
 
 @dataclass(frozen=True)
 class TweedieLoss:
@@ -39,6 +41,10 @@ class TweedieLoss:
         """Under the log link, a refund counts as 0. Calibration then restores the true total."""
         (amount, exposure), weight = rows.outcome, rows.weight * row_weight
         amount = np.maximum(amount, 0) if target.power else amount - target.mean * exposure
+        if target.power and amount.any():  # or one giant would be all that the trees learn
+            amount = np.minimum(
+                amount, _MOST_MEANS * np.average(amount, weights=weight * (amount > 0))
+            )
         return cls(weight * amount / target.unit, weight * exposure, weight, target.power)
 
     def _arrays(self, state: Floats) -> tuple[Floats, Floats, Floats]:

@@ -82,7 +82,7 @@ def candidates(
         if name not in vouched | skipped and not included
     ]
     usable = [field for field in fields if field.name not in {each.subject for each in choices}]
-    if not (usable or features.related):
+    if not (usable or job.related):
         raise no_features(choices)
     _check(usable, categorical)
     return Candidates(

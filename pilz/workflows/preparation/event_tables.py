@@ -78,8 +78,7 @@ def with_final_labels(
         evidence = "it holds the label, and only target.delay can say when an earlier one was known"
         # A job that excluded it would gain nothing from a delay that is stated later.
         return events.without_column(column, evidence, is_stated_by_exclude=False)
-    number, unit = job.target.delay_parts
-    lag, features = max(round(number * (unit or SECONDS["day"])), 1), []
+    lag, features = label_lag(job), []
     for feature in events.table.features:
         if column and feature.column != column:
             features.append(feature)
@@ -91,10 +90,16 @@ def with_final_labels(
     return events.changed(features=tuple(features))
 
 
+def label_lag(job: Job) -> int:
+    """Return the seconds after which a label counts. It never does at its own moment."""
+    number, unit = job.target.delay_parts
+    return max(round(number * (unit or SECONDS["day"])), 1)
+
+
 def leaks_of(events: EventTable, rows: Rows, job: Job) -> EventLeaks:
     """Look for leaks, in all that the job does not vouch for."""
     table = events.table
-    if not table.time or is_kept(job, table.name, None):
+    if not table.time or table.is_history or is_kept(job, table.name, None):
         return EventLeaks([], set(), set())
     trusted = {f.column for f in table.features if f.column and is_kept(job, table.name, f.column)}
     lagged = {feature.column for feature in table.features if feature.of.lag}

@@ -37,7 +37,7 @@ def sampled_source(
     """Draw the sample, with the candidates of any related tables."""
     run.progress("Sampling")
     sample = draw_sample(source, split, run.job, [*to_score, *unlabelled_rows(source)])
-    if not run.job.features.related:
+    if not run.job.related:
         return sample
     run.progress("Aggregating related tables")
     return with_candidates(sample, run.job)

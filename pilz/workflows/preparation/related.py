@@ -1,10 +1,14 @@
 """Widen a training sample by the candidate features of the job's related tables."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from pilz.codegen.related.joined import JoinedTable
-from pilz.darkwing.related.anchors import sampled_anchors
+from pilz.darkwing.related.anchors import sampled_anchors, training_anchors
+from pilz.darkwing.related.kinds import with_telling_levels
 from pilz.darkwing.related.label_columns import label_columns
 from pilz.darkwing.related.survey import UnmatchedError, survey, survey_joined
 from pilz.darkwing.related.tables import OpenTable, joined_relation, open_table
@@ -42,12 +46,13 @@ from pilz.workflows.preparation.event_tables import (
     without_statuses,
     without_todays_values,
 )
+from pilz.workflows.preparation.history import proposed_history, unused_labels
 from pilz.workflows.preparation.sample import TrainingSample
 from pilz.workflows.preparation.timeline import refuse_uneven_times
 
 _POOL_ROWS, _POOL_CELLS = 200_000, 40_000_000
 """Fewer rows than otherwise, since each costs a pass over its events."""
-_MOST_LATER = 0.01
+_MOST_LATER, _MOST_PAIRS, _FEW_VALUES = 0.01, 150, 50
 
 
 def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
@@ -57,11 +62,17 @@ def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
     opened = [
         open_table(engine, each, job.source, source.relation) for each in job.features.related
     ]
+    time = job.stated_cutoff if source.related.is_cutoff_sql else None
+    histories = [
+        open_table(engine, each.timed_by(time), job.source, source.relation)
+        for each in job.histories
+    ]
     engine.expect_joins()
     taken = {field.name.lower() for field in source.relation.fields}
     tables = [_proposed(sample, table, job, taken) for table in opened]
     if source.question and source.question.cutoffs:
         tables = [without_todays_values(each, job) for each in tables]
+    tables += [proposed_history(sample, each, job, taken) for each in histories]
     if (count := sum(len(each.table.features) for each in tables)) > MOST_FEATURES:
         raise DataError(
             f"The related tables give {count:,} candidate features; the limit is "
@@ -76,6 +87,9 @@ def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
     added = [column for column in pool.columns if column.name in related.names]
     unused = {column for table in opened for column in table.pairs.values()}
     unused |= {related.cutoff.name} if related.cutoff else set()
+    # An id would be learned by heart, while a country is a feature in its own right.
+    ids = {column for table in histories for column in table.pairs} - source.candidates.vouched
+    unused |= {n for n in ids if n in rows.values and rows.values[n].n_unique() > _FEW_VALUES}
     own = [column for column in sample.columns if column.name not in unused]
     joined = [(each, f) for each in tables if not each.table.time for f in each.table.features]
     offered = replace(
@@ -93,7 +107,8 @@ def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
             if each.opened.related.include or is_kept(job, each.table.name, feature.column)
         },
     )
-    choices = (*source.choices, *(choice for each in tables for choice in each.choices))
+    made = (choice for each in tables for choice in each.choices)
+    choices = (*source.choices, *made, *unused_labels(job))
     source = replace(source, related=related, candidates=offered, choices=choices)
     return replace(sample, source=source, pool=pool, columns=(*own, *added))
 
@@ -175,7 +190,7 @@ def _with_cutoff(sample: TrainingSample, job: Job) -> TrainingSample:
         ):
             timeline = split.timeline.model_copy(update={"is_cutoff": True})
             split = split.model_copy(update={"timeline": timeline})
-    elif stated or any(related.time for related in job.features.related):
+    elif stated or any(related.time for related in job.related):
         found = f"{cutoff.name!r} is stored as text or a number" if cutoff else "Pilz finds none"
         raise JobError(
             "Events need a cutoff, the date or timestamp up to which each row may see them, and "
@@ -188,7 +203,7 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
     """Survey a table, and propose its candidates. Their names join `taken`."""
     source, related, fields = sample.source, opened.related, _usable(opened)
     plain, cutoff = source.table(sample.split, ()), source.related.cutoff
-    anchors = sampled_anchors(plain, sample.pool.fetched[0].rates, opened, cutoff)
+    anchors = sampled_anchors(plain, rates := sample.pool.fetched[0].rates, opened, cutoff)
     if not related.time:
         columns = [c for c in map(Field.column, fields) if cutoff or not c.kind.is_time]
         dates = [column for column in columns if column.kind.is_time]
@@ -217,24 +232,33 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
         if not (field.column().kind.is_time or field.name in parts)
         for c in _readings(field, is_kept(job, related.title, field.name))
     ]
+    table = RelatedTable(name=related.title, time=time.column(), features=())
     try:
-        facts = survey(source.engine, opened, time.column(), columns, anchors)
+        facts = survey(source.engine, opened, table, columns, anchors)
     except UnmatchedError:
         if not isinstance(related, Events):
             raise
         # The labels have shown that the join is right. Nobody buys before installing.
-        return EventTable(opened, RelatedTable(name=related.title, time=time.column(), features=()))
+        return EventTable(opened, table)
     personal = [
         each.column.name
         for each in facts.columns
         if each.is_personal and not is_kept(job, related.title, each.column.name)
     ]
+    windows = _windows(related, facts, job)
+    known = training_anchors(plain, rates, opened, cutoff, _last_trained_on(sample))
+    facts = with_telling_levels(source.engine, opened, table, facts, windows, known)
+    features, is_running = (
+        event_features(related.title, facts, windows, taken),
+        _runs(sample, facts),
+    )
     table = RelatedTable(
         name=related.title,
         time=time.column(),
-        features=event_features(related.title, facts, _windows(related, facts, job), taken),
+        features=tuple(f for f in features if f.can_run or not is_running),
         matched=round(facts.matched, 4),
         before_cutoff=related.at_cutoff is False,
+        is_running=is_running,
     )
     events = EventTable(
         opened, table, codes=frozenset(c.name for c in columns if c.kind is Kind.CODE)
@@ -247,6 +271,22 @@ def _proposed(sample: TrainingSample, opened: OpenTable, job: Job, taken: set[st
     for label in sorted(labels & {feature.column for feature in table.features}, key=str):
         events = with_final_labels(events, label, job, taken)
     return replace(events, probes=probes_of(facts, events.table.features, taken))
+
+
+def _runs(sample: TrainingSample, facts: EventFacts) -> bool:
+    """A join needs no sort, so it is the faster way while it makes few pairs of each event."""
+    rows = sample.pool.rows
+    total = rows.sampling_weight.sum()
+    return bool(facts.pairs * total / len(rows) > _MOST_PAIRS * (facts.events + total))
+
+
+def _last_trained_on(sample: TrainingSample) -> float:
+    """Return the time of the last row that no fold tests on."""
+    split, rows = sample.split, sample.pool.rows
+    if not split.timeline:
+        return math.inf
+    is_training = Fold(split, int(bool(split.forward))).training(rows)
+    return float(np.nanmax(split.timeline.of(rows.values)[is_training]))
 
 
 def _windows(related: Related, facts: EventFacts, job: Job) -> list[float]:

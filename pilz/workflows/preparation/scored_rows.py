@@ -101,10 +101,10 @@ def absent_when_scored(
     """Leave out the columns that the rows to score do not have at all."""
     columns = _in_question(source)
     absent = [c.name for c in columns if any(waiting.lacks(c.name) for waiting in to_score)]
-    if 2 * len(absent) > len(columns) and not job.features.related:
+    if 2 * len(absent) > len(columns) and not job.related:
         return []
     is_unused = {column.name for join in source.joins for column in join}
-    is_unused |= {source.time.name} if source.time and job.features.related else set()
+    is_unused |= {source.time.name} if source.time and job.related else set()
     evidence = "score.source has no such column, so it is not known in time"
     return [Choice.left_out(name, evidence) for name in absent if name not in is_unused]
 

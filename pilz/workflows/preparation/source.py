@@ -41,6 +41,8 @@ from pilz.workflows.questions.labelling import (
     trained_question,
 )
 
+_SURELY_CLASSES = 5
+
 
 @dataclass(frozen=True)
 class TrainingSource:
@@ -108,7 +110,7 @@ class TrainingSource:
 def open_source(job: Job, engine: Engine, *, rarer_is_positive: bool = False) -> TrainingSource:
     """Count the labels in one scan. With `rarer_is_positive`, any two values need no `positive`."""
     relation = source_rows(engine, job.source, "source")
-    if job.features.related:  # a join loses the rows' ids, and needs memory
+    if job.related:  # a join loses the rows' ids, and needs memory
         relation = replace(relation, row_id=())
     engine.expect_streaming(relation)
     key = [readable(relation.field(name, "source.key")) for name in job.source.key]
@@ -157,26 +159,20 @@ def _counted(
     """Count the classes or, if the target turns out to be an amount, its two strata."""
     target, choices = job.target, list[Choice]()
     if not target.is_stated_amount:
+        is_number = relation.field(target.column, "target.column").column().kind is Kind.NUMBER
         try:
             counts = count_labels(engine, relation, target.column, key, weight)
             if job.asking:
                 refuse_idle_question(job.source, counts)
             target, choices = _with_positive(counts, target, rarer_is_positive)
-            return counts, classes_to_learn(counts, target), choices
+            classes = classes_to_learn(counts, target)
+            if is_number and not target.kind and len(classes.labels) > _SURELY_CLASSES:
+                choices.append(_kind_choice("classes", f"at most {MOST_CLASSES}"))
+            return counts, classes, choices
         except TooManyValuesError:
-            is_number = relation.field(target.column, "").column().kind is Kind.NUMBER
             if target.kind or target.positive is not None or not is_number:
                 raise
-        evidence = f"it is a number with more than {MOST_CLASSES} values"
-        choices = [
-            Choice(
-                subject="the kind of target",
-                value="amount",
-                evidence=evidence,
-                key="target.kind",
-                setting="amount",
-            )
-        ]
+        choices = [_kind_choice("amount", f"more than {MOST_CLASSES}")]
     refuse_settings_of_classes(job)
     if job.asking and not has_labels(engine, relation, target.column):
         raise nobody_qualifies(job.asking, job.source.asking.labelling)
@@ -188,6 +184,16 @@ def _counted(
             "row, so there is nothing to learn. Check the source and `where`."
         )
     return counts, classes, choices
+
+
+def _kind_choice(kind: str, how_many: str) -> Choice:
+    return Choice(
+        subject="the kind of target",
+        value=kind,
+        evidence=f"it is a number with {how_many} values",
+        key="target.kind",
+        setting=kind,
+    )
 
 
 def refuse_settings_of_classes(job: Job) -> None:

@@ -59,7 +59,7 @@ def with_found_time(source: TrainingSource, rows: Rows, job: Job) -> TrainingSou
         return source.with_time(time or stated)
     if job.holdout.time is not None:
         return source
-    offered, is_cutoff = source.candidates, any(each.time for each in job.features.related)
+    offered, is_cutoff = source.candidates, any(each.time for each in job.related)
     dates = [column for column in offered.columns if column.kind.is_time]
     leaks = {*likely_leaks([date.name for date in dates], rows), *leaking_dates(dates, rows, ())}
     verdict = find_time(

@@ -63,7 +63,7 @@ def side_by_side(
     if not current.predicts_like(new):
         raise IncomparableError("They predict different things.")
     relation, is_training = table.relation, source == job.source
-    titles = {related.title for related in job.features.related}
+    titles = {related.title for related in job.related}
     still_there = {f.name for t in current.related.tables if t.name in titles for f in t.features}
     others = current.related.only(still_there - set(new.related.names))
     relation = with_related(table.engine, relation, others, job, source)

@@ -1,6 +1,7 @@
 """The text of a new job file."""
 
 import io
+import json
 import os
 import re
 from collections import defaultdict
@@ -11,7 +12,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from pilz.errors import redacted
+from pilz.errors import listing, redacted
 from pilz.evaluation.summary import leak_cautions
 from pilz.model.training.choice import Choice
 from pilz.settings.base import is_path
@@ -52,6 +53,19 @@ class Findings:
     cutoff: str | None = None
     mean: float | None = None
     """If the target is an amount. Its `classes` are then its two strata."""
+    history: Sequence[str] = ()
+    """The columns that look like entities, whose earlier rows the job could learn from."""
+
+    @property
+    def proposal(self) -> list[str]:
+        """The setting that would add those, in words."""
+        if not self.history:
+            return []
+        return [
+            f"The values of {listing(self.history)} come back over time. To learn from each one's "
+            "earlier rows, add this under `features`:",
+            f"  history: {json.dumps(list(self.history), ensure_ascii=False)}",
+        ]
 
 
 def without_secret(url: str) -> str:
@@ -188,7 +202,7 @@ def _notes(found: Findings) -> Notes:
         chosen[(choice.key or "features").partition(".")[0]].append(
             line[0].upper() + line[1:] if not choice.is_of_column else line
         )
-    columns += chosen["features"]
+    columns += [*chosen["features"], *found.proposal]
     if any(choice.key == "features.exclude" for choice in found.choices):
         columns.append("To use such a column, move it from `exclude` to `keep`.")
     source = []

@@ -1,0 +1,121 @@
+"""Propose what a training row may learn from the source's own earlier rows."""
+
+from pilz.darkwing.related.anchors import sampled_anchors
+from pilz.darkwing.related.survey import UnmatchedError, survey
+from pilz.darkwing.related.tables import OpenTable
+from pilz.darkwing.relation import readable
+from pilz.errors import DataError, JobError, listing
+from pilz.inspection.evidence import LOOKED_AT, is_id_name, is_rare, roc_auc
+from pilz.inspection.history_features import history_features
+from pilz.inspection.leaks import likely_leaks
+from pilz.inspection.related_features import measure_of, suitable_windows
+from pilz.inspection.screening import screen
+from pilz.learn.folds import Fold
+from pilz.learn.sampler import Rows
+from pilz.model.columns import Column, Kind
+from pilz.model.related import Aggregate, Measure, RelatedTable
+from pilz.model.training.choice import NONE, Choice
+from pilz.settings.job import Job
+from pilz.settings.related import TIME
+from pilz.workflows.preparation.event_tables import EventTable, label_lag
+from pilz.workflows.preparation.sample import TrainingSample
+from pilz.workflows.preparation.source import TrainingSource
+
+_MOST_NUMBERS, _MOST_CLASSES = 8, 3
+
+
+def proposed_history(
+    sample: TrainingSample, opened: OpenTable, job: Job, taken: set[str]
+) -> EventTable:
+    """Survey one entity's earlier rows, and propose its candidates. Their names join `taken`."""
+    source, entity, cutoff = sample.source, list(opened.pairs), sample.source.related.cutoff
+    assert cutoff
+    if source.classes.column.name in entity:
+        raise JobError(f"features.history names the target, {job.target.column!r}. Remove it.")
+    rows = sample.pool.rows
+    rows = rows.where(Fold(sample.split, int(bool(sample.split.forward))).training(rows))
+    doubted = (c for c in entity if c in rows.values and c not in source.candidates.vouched)
+    if leaks := likely_leaks([column for column in doubted if not is_id_name(column)], rows):
+        raise DataError(
+            f"features.history names {listing(leaks)}, which gives the label away. Remove it "
+            "or, if it is known in time, name it in features.keep."
+        )
+    time = readable(opened.field(TIME if source.related.is_cutoff_sql else cutoff.name, "time"))
+    table = RelatedTable(
+        name=opened.related.title, time=time.column(), features=(), is_running=True, is_history=True
+    )
+    plain = source.table(sample.split, ())
+    anchors = sampled_anchors(plain, sample.pool.fetched[0].rates, opened, cutoff)
+    numbers = _numbers(sample, opened, rows, job)
+    try:
+        facts = survey(source.engine, opened, table, numbers, anchors)
+    except UnmatchedError:
+        raise DataError(
+            f"features.history names {listing(entity)}, but next to no row has an earlier one with "
+            "the same value. Name a column whose values come back, such as a customer's id."
+        ) from None
+    is_size = {measure_of(f): not (rows.values[f.column.name] < 0).any() for f in facts.columns}
+    features = history_features(
+        entity,
+        suitable_windows(facts),
+        is_size,
+        _labels(source, job),
+        taken,
+        has_occasions=facts.has_occasions,
+    )
+    return EventTable(opened, table.model_copy(update={"features": features}))
+
+
+def unused_labels(job: Job) -> list[Choice]:
+    """Say what a stated delay would add, if the job has a history without one."""
+    if not job.features.history or job.asking or job.target.delay is not None:
+        return []
+    evidence = (
+        "only a stated delay can say when an earlier row's label was known. With it, each row "
+        "also learns from the rate of its entity's earlier labels"
+    )
+    return [Choice(subject="the earlier labels", value=NONE, evidence=evidence, key="target.delay")]
+
+
+def _numbers(sample: TrainingSample, opened: OpenTable, rows: Rows, job: Job) -> list[Column]:
+    """Take only numbers that could be features, since another may hold an earlier row's label."""
+    offered, entities = (
+        sample.source.candidates,
+        {n.lower() for h in job.histories for n in h.pairs},
+    )
+    numbers = [
+        column
+        for column in sample.columns
+        if column.kind is Kind.NUMBER and not column.categorical
+        if opened.relation.find(column.name) and column.name.lower() not in entities
+        if not is_id_name(column.name)
+    ]
+    usable = screen(numbers, rows, offered.integers, offered.vouched, sample.source.key).usable
+    names = [column.name for column in usable]
+    leaks = set(likely_leaks(names, rows)) - offered.vouched
+    few = rows.thinned(LOOKED_AT)
+
+    def lead(name: str) -> float:
+        return abs(roc_auc(few.values[name].to_numpy(), is_rare(few), few.weight) - 1 / 2)
+
+    best = sorted((name for name in names if name not in leaks), key=lead, reverse=True)
+    return [opened.field(name, "").column() for name in best[:_MOST_NUMBERS]]
+
+
+def _labels(source: TrainingSource, job: Job) -> dict[str, Aggregate]:
+    if job.target.delay is None or job.asking:
+        return {}
+    column, labels = source.classes.column, source.classes.labels
+    if source.amount:
+        amount = source.relation.field(column.name, "").column()
+        measures = {f"mean {column.name}": Measure.of_size(amount, source.amount.unit)}
+    else:
+        rarest = sorted(labels, key=lambda each: each.rows)[:_MOST_CLASSES]
+        measures = {
+            f"rate of {column.name}{f' {each.name}' * (len(labels) > 2)}": Measure(
+                column=column, spellings=each.spellings
+            )
+            for each in (rarest if labels[2:] else labels[1:])
+        }
+    lag = label_lag(job)
+    return {w: Aggregate(function="mean", measure=m, lag=lag) for w, m in measures.items()}
