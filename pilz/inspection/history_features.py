@@ -7,7 +7,7 @@ import numpy as np
 
 from pilz.inspection.entities import is_regular_by
 from pilz.inspection.evidence import ENOUGH, is_id_name
-from pilz.inspection.related_features import Proposal, during, named_features
+from pilz.inspection.related_features import ColumnFacts, Proposal, during, named_features
 from pilz.learn.sampler import Rows
 from pilz.model.columns import Column
 from pilz.model.related import Aggregate, Function, Measure, RelatedFeature
@@ -19,6 +19,7 @@ def history_features(
     entity: Sequence[str],
     lengths: Sequence[float],
     numbers: Mapping[Measure, bool],
+    categories: Sequence[ColumnFacts],
     labels: Mapping[str, Aggregate],
     taken: set[str],
     *,
@@ -33,6 +34,10 @@ def history_features(
     proposals = [*_of_rows(this, lengths, has_occasions)]
     for measure, is_size in numbers.items():
         proposals += _of_number(this, measure, lengths, is_size)
+    for each in categories:
+        if levels := tuple(sorted(each.shares)):
+            alike = Aggregate(function="alike", measure=Measure(column=each.column), levels=levels)
+            proposals.append((f"share of {this} with the same {each.column.name}", alike, {}))
     for words, mean in labels.items():
         for days in (*lengths[len(lengths) // 2 :][:2], None):
             rate = mean.model_copy(update={"days": days})

@@ -21,7 +21,7 @@ from pilz.learn.distil.student import Student
 from pilz.learn.folds import Fold
 from pilz.learn.losses.base import LossOf
 from pilz.learn.sampler import Rows, Sampler
-from pilz.learn.schedule import stages_for
+from pilz.learn.schedule import Stage, rival_of, stages_for
 from pilz.model.base import Floats
 from pilz.model.columns import Column
 from pilz.model.predictor import Calibration, Predictor, log_odds_by_fold
@@ -65,8 +65,13 @@ class Learner:
         dates: DateFeatures,
         losses: Mapping[int, LossOf],
         on_tree: Callable[[int, int], None],
+        *,
+        has_rival: bool = False,
     ) -> None:
-        """Learn from these columns. `on_tree` is told the class at hand and its trees so far."""
+        """Learn from these columns. `on_tree` is told the class at hand and its trees so far.
+
+        With `has_rival`, a second schedule is run too, and the validation rows choose.
+        """
         sampler, settings = self._sampler, self._settings
 
         def student(booster: Booster) -> Student:
@@ -75,11 +80,19 @@ class Learner:
                 student.settle()
             return student
 
-        for target, loss in losses.items():
+        def grown(target: int, settings: Train, stages: Sequence[Stage]) -> Boosting:
+            loss = losses[target]
             boosters = boosters_of(sampler, target, loss, self._folds, columns, dates, settings)
             run = Boosting(boosters, columns, settings, partial(on_tree, target))
-            for stage in stages_for(settings):
+            for stage in stages:
                 stage(run)
+            return run
+
+        for target in losses:
+            run = grown(target, settings, stages_for(settings))
+            for schedule in rival_of(settings) if has_rival else ():
+                run = min(run, grown(target, *schedule), key=lambda each: each.best.cost)
+            boosters = run.boosters
             self._rounds += run.rounds
             self._half_lives.append(run.half_life)
             self._test_period_offsets.append([booster.test_period_offset for booster in boosters])

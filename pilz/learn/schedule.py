@@ -24,7 +24,7 @@ _TREE_PATIENCE, _DRIFT_PATIENCE = 20, 4
 _TRIAL_GAIN, _DRIFT_GAIN = 5e-4, 2e-3
 _MANY_ROWS = 20_000
 """With more rows of the scarcer side, a tree holds less noise, and takes a longer step."""
-_SEARCHES = 2
+_SEARCHES, _FEW_STUMPS, _DEEP = 2, 10, 4
 _STUMP_SHARE = 2 / 3
 """At most this share of `n_trees` may have one split."""
 _HALF_LIVES = (1 / 5, 1 / 24)
@@ -53,6 +53,12 @@ def first_tree(run: Boosting) -> None:
 def main_effects(run: Boosting) -> None:
     """Learn each feature alone."""
     _stumps(run, 1 / 2 if run.lead.dates.on_trial else _STUMP_SHARE)
+    period_levels(run)
+
+
+def few_effects(run: Boosting) -> None:
+    """Learn only the strongest features alone, and leave the rest to the trees."""
+    _stumps(run, min(_FEW_STUMPS / run.settings.n_trees, _STUMP_SHARE))
     period_levels(run)
 
 
@@ -148,6 +154,19 @@ def stages_for(settings: Train) -> Sequence[Stage]:
     if settings.scorecard:
         return _SCORECARD
     return _READABLE if settings.is_readable else STAGES
+
+
+def rival_of(settings: Train) -> list[tuple[Train, Sequence[Stage]]]:
+    """Return the schedule for features that matter mostly together, if the settings allow one.
+
+    There, lookups that come first take up noise which no later tree gives back.
+    """
+    if settings.scorecard or settings.is_readable:
+        return []
+    stages = [few_effects if stage is main_effects else stage for stage in STAGES]
+    depth = settings.max_depth if "max_depth" in settings.model_fields_set else _DEEP
+    deep = settings.model_copy(update={"max_depth": depth})
+    return [(deep, [stage for stage in stages if stage not in (seasons, derived_features)])]
 
 
 def _full(run: Boosting) -> TreeShape:

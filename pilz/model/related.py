@@ -14,7 +14,7 @@ Function = Literal[
     "occasions", "occasion_gap", "first",  # the same; events of one moment are one occasion
     "sum", "mean", "min", "max", "last", "distinct",  # of one of their columns
     "value", "age",  # of a table without a time
-    "own",  # the row's own number, to set against its history
+    "own", "alike",  # the row's own number; the share of its history that has its own level
 ]  # fmt: skip
 _SIGNIFICANT = 6
 
@@ -44,6 +44,8 @@ class Aggregate(Frozen):
     days: float | None = Field(default=None, gt=0)
     lag: int = Field(default=0, ge=0)
     """The seconds that an event takes to count, as a label does. Its window starts from there."""
+    levels: tuple[str, ...] = ()
+    """For `alike`: those that it knows."""
 
     @property
     def can_run(self) -> bool:
@@ -84,7 +86,7 @@ class RelatedFeature(Frozen):
     @property
     def grows_with_time(self) -> bool:
         """Whether it moves as the history gets longer, even if nothing else changes."""
-        steady = ("mean", "last", "recency", "gap", "occasion_gap", "value", "own")
+        steady = ("mean", "last", "recency", "gap", "occasion_gap", "value", "own", "alike")
         return any(each.days is None and each.function not in steady for each in self.aggregates)
 
 
@@ -108,7 +110,7 @@ class RelatedTable(Frozen):
     @property
     def own_columns(self) -> list[Column]:
         """Those that its features read of the row itself."""
-        own = (feature.of for feature in self.features if feature.of.function == "own")
+        own = (feature.of for feature in self.features if feature.of.function in ("own", "alike"))
         return [each.measure.column for each in own if each.measure]
 
     @property

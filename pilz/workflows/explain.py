@@ -74,6 +74,7 @@ def _without_rows(model: StoredModel) -> Explanation:
         effects=[],
         scorecard=card_of(model, words),
         names={},
+        is_amount=bool(model.amount),
     )
 
 

@@ -186,7 +186,9 @@ class EventTotals:
         column = self._events.value(measure, measured(measure, self._dialect))
         if function == "distinct":
             return or_zero(self._total(_distinct, column, ages))
-        if function in ("mean", "last"):
+        if function == "mean" and measure.level is not None:  # which is never NULL
+            value = quotient(self._total(exp.Sum, column, ages), self._total(exp.Count, AGE, ages))
+        elif function in ("mean", "last"):
             total, count = (
                 self._total(each, column, ages) if function == "mean" else self._last(each, column)
                 for each in (exp.Sum, exp.Count)

@@ -14,13 +14,14 @@ from pilz.codegen.related.events import (
     EventTotals,
     days_since,
     key_names,
+    measured,
     on_clock,
     quotient,
 )
 from pilz.codegen.related.running import RunningTotals
 from pilz.codegen.values import read
 from pilz.model.base import free_name
-from pilz.model.related import Aggregate, RelatedFeature, RelatedTable
+from pilz.model.related import Aggregate, Measure, RelatedFeature, RelatedTable
 
 POSITION, USES_AS_OF = "position", "uses_as_of"
 """In the `meta` of the SELECT: the column with the source's order, and how the cutoff was found."""
@@ -95,8 +96,18 @@ def with_features(
 def _feature(
     feature: RelatedFeature, value_of: Callable[[Aggregate], Sql], dialect: Dialect
 ) -> Sql:
-    if feature.of.function == "own" and feature.of.measure:
-        value = nodes.qualified(read(feature.of.measure.column, dialect), _ROWS)
+    own = feature.of.measure
+    if own and feature.of.function == "own":
+        value = nodes.qualified(read(own.column, dialect), _ROWS)
+    elif own and feature.of.function == "alike":
+        levels = (Measure(column=own.column, level=level) for level in feature.of.levels)
+        value = nodes.case(
+            (
+                nodes.equal(nodes.qualified(measured(each, dialect), _ROWS), nodes.whole(1)),
+                value_of(Aggregate(function="mean", measure=each)),
+            )
+            for each in levels
+        )
     else:
         value = value_of(feature.of)
     if feature.divided_by:

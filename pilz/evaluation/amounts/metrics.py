@@ -143,7 +143,9 @@ def spread_of(rows: Outcomes) -> Spread:
     """Record how outcomes lie around their predictions, which differs with the prediction."""
     cuts, bands = _bands(rows, int(np.clip(len(rows.amount) // _ROWS_A_BAND, 1, _TENTHS)))
     # As a multiple of a small prediction, a refund would be of any size.
-    has_refunds = any(band.mean_of(1.0 * (band.amount < 0)) >= SPREAD_SHARES[1] for band in bands)
+    has_refunds = any(
+        band.mean_of(np.where(band.amount < 0, 1.0, 0)) >= SPREAD_SHARES[1] for band in bands
+    )
     percentiles, is_ratio = [], bool(rows.target.power) and not has_refunds
     for band in bands:
         gaps = band.amount / band.expected if is_ratio else band.amount - band.expected

@@ -21,7 +21,7 @@ from pilz.workflows.preparation.event_tables import EventTable, label_lag
 from pilz.workflows.preparation.sample import TrainingSample
 from pilz.workflows.preparation.source import TrainingSource
 
-_MOST_NUMBERS, _MOST_CLASSES = 8, 3
+_MOST_NUMBERS, _MOST_CATEGORIES, _MOST_LEVELS, _MOST_CLASSES = 8, 3, 12, 3
 
 
 def proposed_history(
@@ -46,19 +46,21 @@ def proposed_history(
     )
     plain = source.table(sample.split, ())
     anchors = sampled_anchors(plain, sample.pool.fetched[0].rates, opened, cutoff)
-    numbers = _numbers(sample, opened, rows, job)
+    columns = _columns(sample, opened, rows)
     try:
-        facts = survey(source.engine, opened, table, numbers, anchors)
+        facts = survey(source.engine, opened, table, columns, anchors)
     except UnmatchedError:
         raise DataError(
             f"features.history names {listing(entity)}, but next to no row has an earlier one with "
             "the same value. Name a column whose values come back, such as a customer's id."
         ) from None
-    is_size = {measure_of(f): not (rows.values[f.column.name] < 0).any() for f in facts.columns}
+    numbers = [each for each in facts.columns if not each.column.categorical]
+    is_size = {measure_of(each): not (rows.values[each.column.name] < 0).any() for each in numbers}
     features = history_features(
         entity,
         suitable_windows(facts),
         is_size,
+        [each for each in facts.columns if each.column.categorical],
         _labels(source, job),
         taken,
         has_occasions=facts.has_occasions,
@@ -77,29 +79,33 @@ def unused_labels(job: Job) -> list[Choice]:
     return [Choice(subject="the earlier labels", value=NONE, evidence=evidence, key="target.delay")]
 
 
-def _numbers(sample: TrainingSample, opened: OpenTable, rows: Rows, job: Job) -> list[Column]:
-    """Take only numbers that could be features, since another may hold an earlier row's label."""
-    offered, entities = (
-        sample.source.candidates,
-        {n.lower() for h in job.histories for n in h.pairs},
-    )
-    numbers = [
+def _columns(sample: TrainingSample, opened: OpenTable, rows: Rows) -> list[Column]:
+    """Take only columns that could be features, since another may hold an earlier row's label."""
+    offered, few = sample.source.candidates, rows.thinned(LOOKED_AT)
+    own = [
         column
         for column in sample.columns
-        if column.kind is Kind.NUMBER and not column.categorical
-        if opened.relation.find(column.name) and column.name.lower() not in entities
+        if opened.relation.find(column.name) and column.name not in opened.pairs
         if not is_id_name(column.name)
     ]
-    usable = screen(numbers, rows, offered.integers, offered.vouched, sample.source.key).usable
-    names = [column.name for column in usable]
-    leaks = set(likely_leaks(names, rows)) - offered.vouched
-    few = rows.thinned(LOOKED_AT)
+    usable = screen(own, rows, offered.integers, offered.vouched, sample.source.key).usable
+    leaks = set(likely_leaks([column.name for column in usable], rows)) - offered.vouched
+    fields = [opened.field(column.name, "") for column in usable if column.name not in leaks]
+    codes = {column.name for column in usable if column.categorical}
 
-    def lead(name: str) -> float:
-        return abs(roc_auc(few.values[name].to_numpy(), is_rare(few), few.weight) - 1 / 2)
+    def lead(column: Column) -> float:
+        return abs(roc_auc(few.values[column.name].to_numpy(), is_rare(few), few.weight) - 1 / 2)
 
-    best = sorted((name for name in names if name not in leaks), key=lead, reverse=True)
-    return [opened.field(name, "").column() for name in best[:_MOST_NUMBERS]]
+    numbers = (f.column() for f in fields if f.column().kind is Kind.NUMBER and f.name not in codes)
+    categories = [
+        field.column().model_copy(update={"categorical": True, "as_it_reads": True})
+        for field in fields
+        if field.kind is Kind.TEXT and few.values[field.name].n_unique() <= _MOST_LEVELS
+    ]
+    return [
+        *sorted(numbers, key=lead, reverse=True)[:_MOST_NUMBERS],
+        *categories[:_MOST_CATEGORIES],
+    ]
 
 
 def _labels(source: TrainingSource, job: Job) -> dict[str, Aggregate]:

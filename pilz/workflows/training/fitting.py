@@ -63,7 +63,9 @@ def fit_model(
     numbers = range(split.n_folds + 1)
     folds = [Fold(split, number, screened.hidden.get(number, frozenset())) for number in numbers]
     learner = Learner(sampler, folds, settings, source.amount)
-    learner.grow(screened.usable, dates, source.losses, on_tree)
+    learner.grow(
+        screened.usable, dates, source.losses, on_tree, has_rival=bool(job.features.history)
+    )
     progress("Measuring")
     finished = partial(_measured, job, source, split, sampler.rows, screened)
     model = within_budget(learner, settings.sql_budget(len(labels)), len(screened.usable), finished)
