@@ -10,12 +10,19 @@ from pilz.codegen import nodes
 from pilz.codegen.export import referred_rows
 from pilz.codegen.layout import render
 from pilz.codegen.nodes import cast, named, select_from
+from pilz.codegen.related.events import OtherRows
 from pilz.codegen.related.joined import JoinedTable, with_features
 from pilz.codegen.related.question import QuestionSql
 from pilz.codegen.user_sql import UserSql, as_of_places, table_named
 from pilz.darkwing.adapters import connect
 from pilz.darkwing.engine import Traffic
-from pilz.darkwing.related.tables import cutoff_value, other_table, settings_for, source_of
+from pilz.darkwing.related.tables import (
+    cutoff_value,
+    other_table,
+    settings_for,
+    shared_key,
+    source_of,
+)
 from pilz.darkwing.relation import database_rows, filtered
 from pilz.darkwing.sources.files import file_relation, location_of, matching_files
 from pilz.darkwing.sources.parquet import read_parquet
@@ -143,7 +150,8 @@ def exported_with_related(
         related = settings_for(job, each)
         if isinstance(related, EarlierRows):
             own_rows, more = history_of(related, each)
-            tables.append(JoinedTable(each, own_rows, related.pairs, more=None if as_of else more))
+            other = OtherRows(more, shared_key(job, source)) if more and not as_of else None
+            tables.append(JoinedTable(each, own_rows, related.pairs, more=other))
         else:
             tables.append(JoinedTable(each, events_of(related, each.columns), related.pairs))
     if tables:

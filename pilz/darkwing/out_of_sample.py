@@ -119,7 +119,7 @@ def labelled_table(
             "away, so add that column, or set its `as_of`."
         )
     if job:
-        relation = with_related(engine, relation, model.related, job, source)
+        relation = with_related(engine, relation, model.related, job, source, is_labelled=True)
     relation = adapted(engine, relation, model.inputs, section)
     if timeline and timeline.is_sql and job and (time := job.stated_time):
         with suppress(PilzError):  # the source lacks what the SQL reads

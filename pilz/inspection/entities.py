@@ -236,12 +236,6 @@ def _is_regular(entities: _Groups, times: Floats) -> bool:
     return bool(np.mean((gaps > 0) & (gaps == np.median(gaps))) > 1 / 2)
 
 
-def is_regular_by(entity: Column, time: Column, rows: Rows) -> bool:
-    """Whether these entities' rows come at even steps of time, as snapshots do."""
-    groups, times = _groups_of(rows.values[entity.name]), rows.values[time.name]
-    return _is_regular(groups, times.to_numpy()) or _is_period(_groups_of(times), groups)
-
-
 def has_a_row_each(entity: Column, period: Column, rows: Rows) -> bool:
     """Whether the rows are snapshots of these entities, which outnumber the periods."""
     entities, periods = (rows.values[column.name] for column in (entity, period))

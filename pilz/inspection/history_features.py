@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+import polars as pl
 
-from pilz.inspection.entities import is_regular_by
 from pilz.inspection.evidence import ENOUGH, is_id_name
 from pilz.inspection.related_features import ColumnFacts, Proposal, during, named_features
 from pilz.learn.sampler import Rows
@@ -76,13 +76,11 @@ def _of_number(
 
 
 def likely_entities(columns: Sequence[Column], time: Column, rows: Rows) -> list[str]:
-    """Name the columns that are called ids, and whose values come back at uneven times."""
+    """Name the columns that are called ids, and whose values come back at other times."""
     found = []
-    for column in columns:
-        if not is_id_name(column.name):
-            continue
-        sizes = rows.values[column.name].drop_nulls().unique_counts().to_numpy()
-        comes_back = len(sizes) >= ENOUGH and np.sum(sizes[sizes > 1]) > len(rows) / 10
-        if comes_back and not is_regular_by(column, time, rows):
+    for column in (column for column in columns if is_id_name(column.name)):
+        seen = pl.DataFrame({"id": rows.values[column.name], "at": rows.values[time.name]})
+        times = seen.drop_nulls().unique()["id"].unique_counts().to_numpy()
+        if len(times) >= ENOUGH and np.sum(times[times > 1]) > len(rows) / 10:
             found.append(column.name)
     return found[:_MOST_ENTITIES]

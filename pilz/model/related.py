@@ -106,6 +106,8 @@ class RelatedTable(Frozen):
     """Whether running totals give its features, since a join would pair too many rows."""
     is_history: bool = False
     """Whether its events are the source's own rows, of which a row sees only the earlier ones."""
+    days: int = 0
+    """For a history: how many days its rows spanned in training."""
 
     @property
     def own_columns(self) -> list[Column]:

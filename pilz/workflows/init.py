@@ -189,7 +189,8 @@ def _entities(found: Prepared) -> list[str]:
         return []
     columns = (*source.candidates.columns, *(source.key if source.key[1:] else ()))
     rows = found.sample.pool.rows
-    return likely_entities([c for c in columns if c.name in rows.values], timeline.time, rows)
+    sound = [c for c in columns if c.name in rows.values and c.name not in found.screened.leaks]
+    return likely_entities(sound, timeline.time, rows)
 
 
 def _id_column(job: Job, engine: Engine) -> list[str]:

@@ -79,6 +79,12 @@ def test_the_other_commands(cards, tmp_path):
     found = pilz.evaluate(project.job, where=LATER["where"], source={"as_of": "2025-01-01"})
     auc = roc_auc_score(ROWS.filter(IS_LATER)["fraud"], scores["probability"])
     assert found.classes[0].metrics.roc_auc == pytest.approx(auc, abs=0.003)
+    project.warehouse.load("first", ROWS.filter(~IS_LATER))
+    project.warehouse.load("second", ROWS.filter(IS_LATER))
+    apart = pilz.evaluate(
+        project.job, on="second", source={"table": "first", "as_of": "2025-01-01"}
+    )
+    assert apart.classes[0].metrics.roc_auc == pytest.approx(auc, abs=0.003)
     assert "history of card_id" in {each.table for each in pilz.features(project.job).features}
     assert "of this card" in pilz.report(project.job, tmp_path / "r.html").path.read_text()
     assert pilz.export(project.job, format="dbt", table="data").sql.count('ref("data")') > 1
@@ -104,6 +110,24 @@ def test_without_a_delay_no_label_is_used_and_training_says_so():
     with pytest.warns(pilz.PilzWarning, match="earlier labels.*target.delay"):
         model = pilz.train(ROWS.head(2000), target="fraud", features={"history": "merchant_id"})
     assert not any(table.label_columns for table in model.stored.related.tables)
+
+
+def test_no_label_is_used_if_its_delay_counts_from_a_later_date():
+    rows = ROWS.head(2000).with_columns(visit=pl.col("ts") + timedelta(50))
+    features = {"history": "merchant_id", "cutoff": "ts"}
+    with pytest.warns(pilz.PilzWarning, match="earlier labels.*not the cutoff"):
+        model = pilz.train(rows, target=FRAUD, features=features, holdout={"time": "visit"})
+    assert not any(table.label_columns for table in model.stored.related.tables)
+
+
+def test_a_batch_without_its_history_is_stopped(cards):
+    project = cards[0]
+    project.warehouse.load("recent", ROWS.tail(400))
+    with pytest.raises(pilz.PilzError, match=r"spans 1\d days, against 15\d"):
+        pilz.score(project.job, source={"table": "recent"})
+    project.warehouse.load("renamed", ROWS.tail(400).with_columns(pl.col("card_id") + 9999))
+    with pytest.raises(pilz.PilzError, match="has rows for only 0 of"):
+        pilz.score(project.job, score={"source": {"table": "renamed"}})
 
 
 def test_a_column_that_repeats_the_label_gives_no_history_either():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pilz.codegen.dialects import DIALECTS
 from pilz.codegen.layout import render
 from pilz.codegen.nodes import of_table
-from pilz.codegen.related.events import on_clock
+from pilz.codegen.related.events import OtherRows, on_clock
 from pilz.codegen.related.joined import JoinedTable, with_features
 from pilz.codegen.user_sql import table_rows
 from pilz.inspection.history_features import history_features
@@ -40,11 +40,11 @@ def frame(rows):
     return pl.DataFrame(rows, SCHEMA, orient="row").with_row_index("id").cast({"id": int})
 
 
-def sql_of(table, dialect="duckdb", rows="data", events="data", more=None, cutoff=Kind.TIMESTAMP):
+def sql_of(table, dialect="duckdb", rows="data", events="data", more=None, key=()):
     dialect = DIALECTS[dialect]
     rows, events, more = (each and table_rows(each, "", dialect) for each in (rows, events, more))
-    joined = JoinedTable(table, events, {"card": "card"}, more=more)
-    clock = on_clock(of_table("pilz_rows", "ts"), cutoff, dialect)
+    joined = JoinedTable(table, events, {"card": "card"}, more=more and OtherRows(more, key))
+    clock = on_clock(of_table("pilz_rows", "ts"), Kind.TIMESTAMP, dialect)
     return f"{render(with_features(rows, clock, [joined], dialect), dialect)} {dialect.suffix}"
 
 
@@ -127,8 +127,16 @@ def test_every_engine_joins_the_batch_to_the_source_and_counts_no_row_twice(exec
     executing.load("batch", batch.drop("fraud"))
     names = map(executing.qualified, ("batch", "known", "batch"))
     seen = rows.with_columns(pl.when(pl.col("id").is_in(known["id"].implode())).then("fraud"))
-    found = executing.query(sql_of(HISTORY, executing.dialect, *names))
+    found = executing.query(sql_of(HISTORY, executing.dialect, *names, key=["id"]))
     assert_as_by_hand(found, batch, seen)
+
+
+@pytest.mark.parametrize(("key", "expected"), [(["id"], [0, 2]), ([], [0, 1])])
+def test_a_new_row_of_a_known_moment_is_told_by_its_key(key, expected):
+    rows = frame([(1, START + days * DAY, 1, "a", 0) for days in (0, 0, 1)])
+    sql = sql_of(HISTORY, "duckdb", "batch", "known", "batch", key)
+    found = in_duckdb(sql, known=rows.head(1), batch=rows.tail(2)).sort("id")
+    assert found["rows of this card so far"].to_list() == expected
 
 
 def test_a_row_sees_one_that_came_a_fraction_of_a_second_before():

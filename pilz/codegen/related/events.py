@@ -68,6 +68,15 @@ def measured(measure: Measure, dialect: Dialect) -> Sql:
     return exp.Floor(this=apply(exp.Add, scaled, dialect.double(0.5)))
 
 
+class OtherRows(NamedTuple):
+    """The table of the rows to score, which adds to a history if it is not the source."""
+
+    rows: exp.Select
+    key: Sequence[str] = ()
+    """It tells a row that the source has too. Without one, the row's moment does."""
+    has_labels: bool = False
+
+
 class EventRows:
     """A table's events, each beside every anchor whose cutoff is not before it."""
 
@@ -77,9 +86,8 @@ class EventRows:
         keys: Sequence[str],
         table: RelatedTable,
         dialect: Dialect,
-        more: exp.Select | None = None,
+        more: OtherRows | None = None,
     ) -> None:
-        """For a history, `more` has the rows to score, if those lie in another table."""
         assert table.time
         self._more = more
         self._rows, self._keys, self.table, self._time = rows, keys, table, table.time
@@ -96,24 +104,25 @@ class EventRows:
         own = dict(self._values.values())
         if self._more is None:
             return self._read(self._rows, own).subquery("pilz_events", copy=False)
-        labels = self.table.label_columns
+        labels = [] if self._more.has_labels else self.table.label_columns
         values = {
             alias: exp.Null() if isinstance(of, Measure) and of.column in labels else value
             for of, (alias, value) in self._values.items()
         }
-        ours, theirs = (
-            self._read(rows, {alias: cast(value, "DOUBLE") for alias, value in each.items()})
-            for rows, each in ((self._rows, own), (self._more, values))
-        )
+        own, values = ({k: cast(v, "DOUBLE") for k, v in each.items()} for each in (own, values))
+        parts = (nodes.name(self.dialect.column_name(part)) for part in self._more.key)
+        key = {f"pilz_id{at}": part for at, part in enumerate(parts)}
+        ours, theirs = self._read(self._rows, own), self._read(self._more.rows, values | key)
         # A row that the source has too must not count twice.
-        columns = [nodes.passed_on("pilz_events", column) for column in theirs.named_selects]
+        columns = [nodes.passed_on("pilz_events", column) for column in ours.named_selects]
         new = select_from(theirs.subquery("pilz_events"), columns)
-        same = nodes.equal(of_table("pilz_known", TIME), of_table("pilz_events", TIME))
-        on = nodes.all_of([self.same_keys("pilz_known"), same])
-        new.join(
-            self._read(self._rows, {}).subquery("pilz_known"), on=on, join_type="LEFT", copy=False
+        same = (
+            nodes.equal(of_table("pilz_known", column), of_table("pilz_events", column))
+            for column in (*self.keys, *(key or [TIME]))
         )
-        new.where(nodes.is_null(of_table("pilz_known", TIME)), copy=False)
+        known = self._read(self._rows, key).subquery("pilz_known")
+        new.join(known, on=nodes.all_of(same), join_type="LEFT", copy=False)
+        new.where(nodes.is_null(of_table("pilz_known", self.keys[0])), copy=False)
         return exp.union(ours, new, distinct=False, copy=False).subquery("pilz_events", copy=False)
 
     def _read(self, rows: exp.Select, values: Mapping[str, Sql]) -> exp.Select:

@@ -12,6 +12,7 @@ from pilz.codegen.related.events import (
     CUTOFF,
     EventRows,
     EventTotals,
+    OtherRows,
     days_since,
     key_names,
     measured,
@@ -37,8 +38,7 @@ class JoinedTable:
     pairs: Mapping[str, str]
     anchors: exp.Select | None = None
     """If only these rows of the source need their features."""
-    more: exp.Select | None = None
-    """For a history: the table of the rows to score, if that is not the source."""
+    more: OtherRows | None = None
 
 
 def with_features(

@@ -9,7 +9,7 @@ from sqlglot import exp
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, name, of_table, select_from
 from pilz.codegen.pipeline import Pipeline
-from pilz.codegen.related.events import day_of, key_names, on_clock
+from pilz.codegen.related.events import OtherRows, day_of, key_names, on_clock
 from pilz.codegen.related.joined import USES_AS_OF, JoinedTable, with_features
 from pilz.codegen.user_sql import UserSql
 from pilz.darkwing.engine import Engine
@@ -85,6 +85,11 @@ def other_table(related: Related, beside: Source) -> EarlierRows | None:
     return related.model_copy(update={"source": beside.asked(None, where=None)})
 
 
+def shared_key(job: Job, beside: Source) -> tuple[str, ...]:
+    """Return the key that the source has in common with these rows, if it has one."""
+    return beside.key if beside.key == job.source.key else ()
+
+
 def open_table(
     engine: Engine,
     related: Related,
@@ -102,7 +107,7 @@ def open_table(
         if not can_join(field, theirs):
             raise DataError(
                 f"{section} cannot be joined: its {theirs.name!r} holds {theirs.type}, and the "
-                f"source's {field.name!r} holds {field.type}. Cast one of them in a `query`."
+                f"joining rows' {field.name!r} holds {field.type}. Cast one of them in a `query`."
             )
         pairs[theirs.name] = field.name
     if not related.time and repeats_of(engine, rows, list(pairs)):
@@ -191,9 +196,18 @@ def cutoff_value(job: Job, related: RelatedTables, sql: UserSql, *, as_of: bool)
 
 
 def with_related(
-    engine: Engine, relation: Relation, related: RelatedTables, job: Job, source: Source
+    engine: Engine,
+    relation: Relation,
+    related: RelatedTables,
+    job: Job,
+    source: Source,
+    *,
+    is_labelled: bool = False,
 ) -> Relation:
-    """Return the relation with a model's related features as more columns."""
+    """Return the relation with a model's related features as more columns.
+
+    If it `is_labelled`, its own final labels count in a history, as the source's do.
+    """
     if not related.tables:
         return relation
     engine.expect_joins()
@@ -204,13 +218,17 @@ def with_related(
         rows = adapted(engine, opened.relation, table.columns, settings.section).select
         found = nodes.select_totals(rows.subquery("pilz_rows"), [nodes.whole(1)]).limit(1)
         if engine.run(found).is_empty():
-            raise DataError(f"{settings.section} has no rows, so no feature of it would be true.")
-        more = None
-        if not table.is_history:
+            what = "The source" if table.is_history else settings.section
+            raise DataError(f"{what} has no rows, so no feature of it would be true.")
+        other, more = other_table(settings, source), None
+        if other or not table.is_history:
             _refuse_lost_join(engine, relation, opened, table.matched)
-        elif (other := other_table(settings, source)) and not lacks_cutoff(relation, related):
-            found_there = related_rows(engine, other, source, table.unlabelled_columns)
-            more = adapted(engine, found_there, table.unlabelled_columns, "The batch").select
+        if other and not lacks_cutoff(relation, related):
+            wanted = table.columns if is_labelled else table.unlabelled_columns
+            batch = adapted(
+                engine, related_rows(engine, other, source, wanted), wanted, "The batch"
+            )
+            more = OtherRows(batch.select, shared_key(job, source), is_labelled)
         relation = adapted(engine, relation, table.own_columns, "The batch")
         tables.append(JoinedTable(table, rows, opened.pairs, more=more))
     return joined_relation(engine, relation, related, tables, job, source)

@@ -191,3 +191,14 @@ def is_a_part(model: StoredModel, bins: Mapping[str, Sequence[int]], mean: float
         if 1 / 2 < mean / max(np.average(rates, weights=counts), 1e-300) < 2:
             return True
     return False
+
+
+def short_history(table: str, by_day: Mapping[int, int], usual_days: int) -> str | None:
+    """Say so if a history reaches back so little that most rows would pass for first ones."""
+    days = max(by_day, default=0) - min(by_day, default=0) + 1
+    if _SEVERALFOLD * days >= usual_days:
+        return None
+    return (
+        f"The {table} spans {days:,} days, against {usual_days:,} in training. The source must "
+        "hold the earlier rows too, and score.source.where can pick the new ones"
+    )

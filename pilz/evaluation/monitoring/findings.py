@@ -81,6 +81,8 @@ def shifts(model: StoredModel, job: Job, binned: Binned, *, alerting: bool = Tru
         ignored.add(timeline.time.name.lower())  # which is bound to move on
     features = (feature for table in model.related.tables for feature in table.features)
     ignored |= {feature.name.lower() for feature in features if feature.grows_with_time}
+    histories = (table for table in model.related.tables if table.is_history)
+    ignored |= {f.name.lower() for table in histories for f in table.features}  # as they fill up
     if timeline and timeline.is_sql:  # as are the columns that it is made of
         ignored |= set(re.findall(r"\w+", str(job.holdout.time).lower()))
     for column, (then, counts) in binned.items():

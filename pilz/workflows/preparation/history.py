@@ -1,5 +1,7 @@
 """Propose what a training row may learn from the source's own earlier rows."""
 
+import numpy as np
+
 from pilz.darkwing.related.anchors import sampled_anchors
 from pilz.darkwing.related.survey import UnmatchedError, survey
 from pilz.darkwing.related.tables import OpenTable
@@ -15,6 +17,7 @@ from pilz.learn.sampler import Rows
 from pilz.model.columns import Column, Kind
 from pilz.model.related import Aggregate, Measure, RelatedTable
 from pilz.model.training.choice import NONE, Choice
+from pilz.settings.duration import SECONDS
 from pilz.settings.job import Job
 from pilz.settings.related import TIME
 from pilz.workflows.preparation.event_tables import EventTable, label_lag
@@ -65,18 +68,28 @@ def proposed_history(
         taken,
         has_occasions=facts.has_occasions,
     )
-    return EventTable(opened, table.model_copy(update={"features": features}))
+    seconds = sample.pool.rows.values.get(cutoff.name)
+    days = 0 if seconds is None else int(np.ptp(seconds.drop_nulls().to_numpy()) // SECONDS["day"])
+    found = {"features": features, "matched": round(facts.matched, 4), "days": days}
+    return EventTable(opened, table.model_copy(update=found))
 
 
-def unused_labels(job: Job) -> list[Choice]:
-    """Say what a stated delay would add, if the job has a history without one."""
-    if not job.features.history or job.asking or job.target.delay is not None:
+def unused_labels(source: TrainingSource, job: Job) -> list[Choice]:
+    """Say why a job's history may not use the earlier labels, and what they would add."""
+    if not job.features.history or job.asking:
         return []
-    evidence = (
-        "only a stated delay can say when an earlier row's label was known. With it, each row "
-        "also learns from the rate of its entity's earlier labels"
-    )
-    return [Choice(subject="the earlier labels", value=NONE, evidence=evidence, key="target.delay")]
+    time, cutoff = source.time, source.related.cutoff
+    if job.target.delay is None:
+        key, reason = "target.delay", "only a stated delay can say when each was known"
+    elif not (time and cutoff and time.name == cutoff.name):
+        key, reason = (
+            "holdout.time",
+            "the delay counts from the rows' time, which is not the cutoff",
+        )
+    else:
+        return []
+    evidence = f"{reason}. They would add the rate of each entity's earlier labels"
+    return [Choice(subject="the earlier labels", value=NONE, evidence=evidence, key=key)]
 
 
 def _columns(sample: TrainingSample, opened: OpenTable, rows: Rows) -> list[Column]:
@@ -109,7 +122,7 @@ def _columns(sample: TrainingSample, opened: OpenTable, rows: Rows) -> list[Colu
 
 
 def _labels(source: TrainingSource, job: Job) -> dict[str, Aggregate]:
-    if job.target.delay is None or job.asking:
+    if job.asking or unused_labels(source, job):
         return {}
     column, labels = source.classes.column, source.classes.labels
     if source.amount:

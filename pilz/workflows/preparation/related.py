@@ -108,7 +108,7 @@ def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
         },
     )
     made = (choice for each in tables for choice in each.choices)
-    choices = (*source.choices, *made, *unused_labels(job))
+    choices = (*source.choices, *made, *unused_labels(source, job))
     source = replace(source, related=related, candidates=offered, choices=choices)
     return replace(sample, source=source, pool=pool, columns=(*own, *added))
 
@@ -193,7 +193,7 @@ def _with_cutoff(sample: TrainingSample, job: Job) -> TrainingSample:
     elif stated or any(related.time for related in job.related):
         found = f"{cutoff.name!r} is stored as text or a number" if cutoff else "Pilz finds none"
         raise JobError(
-            "Events need a cutoff, the date or timestamp up to which each row may see them, and "
+            "Events and histories need a cutoff, the date or timestamp up to which they count, and "
             f"{found}. Name such a column in features.cutoff, or give SQL that makes one."
         )
     return replace(sample, source=source, split=split)

@@ -15,6 +15,7 @@ from pilz.evaluation.monitoring.audit import (
     missing_features,
     odd_amount,
     odd_mean,
+    short_history,
     stopped_events,
     with_parts,
 )
@@ -67,4 +68,8 @@ def _of_events(batch: Batch, job: Job, model: StoredModel) -> list[str | None]:
         return []
     watched = related.model_copy(update={"tables": tables})
     cutoffs, events = counts_by_day(batch.engine, batch.own, watched, job, batch.source)
-    return [stopped_events(table, by_day, cutoffs) for table, by_day in events.items()]
+    return [
+        stopped_events(table.name, events[table.name], cutoffs)
+        or short_history(table.name, events[table.name], table.days)
+        for table in tables
+    ]

@@ -66,7 +66,7 @@ def side_by_side(
     titles = {related.title for related in job.related}
     still_there = {f.name for t in current.related.tables if t.name in titles for f in t.features}
     others = current.related.only(still_there - set(new.related.names))
-    relation = with_related(table.engine, relation, others, job, source)
+    relation = with_related(table.engine, relation, others, job, source, is_labelled=True)
     columns = {column.name: column for column in table.columns if relation.find(column.name)}
     table = replace(table, relation=relation, columns=tuple(columns.values()))
     changed = [
