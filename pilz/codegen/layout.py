@@ -31,6 +31,9 @@ class _Printer:
         match node:
             case exp.Select():
                 return self._select(node, indent)
+            case exp.Union() if not node.args.get("distinct"):
+                sides = (self.print(side, indent) for side in (node.left, node.right))
+                return f"\n{indent}UNION ALL\n{indent}".join(sides)
             case exp.Case():
                 return self._case(node, indent)
             case exp.Alias():
@@ -108,12 +111,13 @@ class _Printer:
 
     def _nested(self, rows: Sql, indent: str) -> Sql:
         """A derived table as finished text, and any other rows as they are."""
-        if not (isinstance(rows, exp.Subquery) and isinstance(rows.this, exp.Select | exp.Var)):
+        kinds = exp.Select, exp.Union, exp.Var
+        if not (isinstance(rows, exp.Subquery) and isinstance(rows.this, kinds)):
             return rows.copy()
         if isinstance(rows.this, exp.Var):  # the user's own query, into which sqlglot must not look
             return exp.Table(this=exp.var(self._plain(rows)))
         inner = indent + self._step_in
-        body, alias = self._select(rows.this, inner), self._plain(rows.args["alias"])
+        body, alias = self.print(rows.this, inner), self._plain(rows.args["alias"])
         return exp.Table(this=exp.var(f"(\n{inner}{body}\n{indent}) AS {alias}"))
 
     def _step(self, step: exp.CTE, indent: str) -> str:

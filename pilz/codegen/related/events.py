@@ -114,8 +114,8 @@ class EventRows:
         key = {f"pilz_id{at}": part for at, part in enumerate(parts)}
         ours, theirs = self._read(self._rows, own), self._read(self._more.rows, values | key)
         # A row that the source has too must not count twice.
-        columns = [nodes.passed_on("pilz_events", column) for column in ours.named_selects]
-        new = select_from(theirs.subquery("pilz_events"), columns)
+        columns = [of_table("pilz_events", column) for column in ours.named_selects]
+        new = nodes.select_totals(theirs.subquery("pilz_events"), columns)
         same = (
             nodes.equal(of_table("pilz_known", column), of_table("pilz_events", column))
             for column in (*self.keys, *(key or [TIME]))

@@ -147,7 +147,7 @@ class RunningTotals(EventTotals):
         edges = nodes.rows_of(
             [{_EDGE: whole(number), AGE: whole(age)} for age, number in self._edges.items()]
         )
-        select = _selected(anchors.subquery("pilz_anchors"), columns)
+        select = nodes.select_totals(anchors.subquery("pilz_anchors"), [*columns.values()])
         select.join(edges.subquery("pilz_edges"), join_type="CROSS", copy=False)
         return select.where(nodes.not_null(cutoff.copy()), copy=False)
 
