@@ -104,6 +104,7 @@ def by_hand(features: Sequence[RelatedFeature]) -> str:
             "recency": "epoch(cutoff - max(happened_at))",
             "tenure": "epoch(cutoff - min(happened_at))",
             "gap": "epoch(max(happened_at) - min(happened_at)) / (count(*) - 1)",
+            "occasions": "count(DISTINCT happened_at)",
             "last": f"arg_max({value}, happened_at)",
             "distinct": f"count(DISTINCT {value})",
         }.get(of.function, f"{of.function}({value})")

@@ -161,7 +161,7 @@ def _by_hand(bench: Bench, task: Task, rows: pl.DataFrame) -> pl.DataFrame:
         columns = ", ".join(f"{total} AS {name}{at}" for at, total in enumerate(totals))
         features = duckdb.sql(
             f"SELECT rows.{task.key}, cutoff, {columns} FROM rows JOIN events ON events.{join} = "
-            f"rows.{task.key} AND {time} <= cutoff GROUP BY ALL"
+            f"rows.{task.key} AND {time} <= cutoff GROUP BY 1, 2"
         )
         rows = rows.join(features.pl(), [task.key, "cutoff"], "left")
     return rows

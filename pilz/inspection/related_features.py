@@ -37,8 +37,10 @@ class ColumnFacts:
     """A category's number of values, or the mean logarithm of a number's size."""
     shares: dict[str, float]
     """Of a category's frequent values."""
+    lasting: frozenset[str] = frozenset()
+    """Those of them that occur over most of the time, as one year's campaign does not."""
     telling: tuple[str, ...] = ()
-    """Those of them that go with the label."""
+    """Those of these that go with the label."""
 
     @property
     def is_personal(self) -> bool:

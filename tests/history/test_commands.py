@@ -159,7 +159,7 @@ def test_init_proposes_it(tmp_path):
 
 
 def visits(people, seed=0):
-    """200 kinds of page, of which two rare ones go with leaving."""
+    """200 kinds of page, of which two rare ones go with leaving, as an offer once did."""
     rng = np.random.default_rng(seed)
     left = rng.random(people) < 0.25
     shares = 1 / np.arange(3, 201)
@@ -168,6 +168,8 @@ def visits(people, seed=0):
     for page in ("cancel", "export"):
         seen = rng.random(people) < np.where(left, 0.5, 0.04)
         events += [(who, page) for who in np.flatnonzero(seen)]
+    events += [(who, "old offer") for who in np.flatnonzero(left)[::3] if who % 8 < 3]
+    events += [(who, "old offer") for who in range(0, people, 80)]
     start = date(2024, 1, 1)
     month = [start + timedelta(30 * (who % 8 + 1)) for who in range(people)]
     rows = [(w, p, month[w] - timedelta(int(rng.integers(1, 30)))) for w, p in events]

@@ -35,7 +35,7 @@ def with_telling_levels(
 
     An entity counts once for each of its labels, so the work is linear in the events.
     """
-    wanted = [each for each in facts.columns if len(each.shares) > len(frequent_levels(each))]
+    wanted = [each for each in facts.columns if each.lasting - {*frequent_levels(each)}]
     if not wanted:
         return facts
     events = EventRows(opened.relation.select, list(opened.pairs), table, engine.dialect)
@@ -69,6 +69,7 @@ def _telling(facts: ColumnFacts, lines: Sequence[tuple[Any, ...]], windows: int)
         if (at := place.get(composed(level))) is not None:
             counts[at, label] += holders
     surprise = _surprise(counts).max(axis=1)
+    surprise *= [level in facts.lasting for level in levels]
     least = math.log(counts.size / _BY_CHANCE)
     best = np.argsort(-surprise, kind="stable")[:_MOST_TELLING]
     return tuple(levels[at] for at in best if surprise[at] > least)

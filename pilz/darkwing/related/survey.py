@@ -1,13 +1,23 @@
 """Look at the events that the sampled rows can see: how far back they go, and what they hold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from sqlglot import exp
 
 from pilz.codegen import nodes
 from pilz.codegen.nodes import Sql, of_table, whole
-from pilz.codegen.related.events import AGE, CUTOFF, DAY, EventRows, key_names, on_clock
+from pilz.codegen.related.events import (
+    AGE,
+    CUTOFF,
+    DAY,
+    TIME,
+    EventRows,
+    key_names,
+    on_clock,
+    seconds_of,
+)
 from pilz.codegen.values import read
 from pilz.darkwing.engine import Engine
 from pilz.darkwing.related.anchors import ROWS, latest_anchors
@@ -23,6 +33,16 @@ _LEAST_SHARE = 0.0001
 """The share of the events for a value to get a look. A rare kind may be the outcome itself."""
 _MOST_LEVELS = 10_000
 _ONE_MOMENT_IN, _FEW_MOMENTS = 13, 0.75
+_LASTING = 0.75
+"""A value lasts if it occurs over this share of the events' span."""
+
+
+class _Level(NamedTuple):
+    """A value's share of the events, and the seconds at which it was first and last seen."""
+
+    share: float
+    first: int
+    last: int
 
 
 class UnmatchedError(DataError):
@@ -67,12 +87,22 @@ def survey(
     few = [at for at, c in enumerate(columns) if c.categorical and 1 < sizes[at] <= _MOST_LEVELS]
     common = _common(engine, events.before(latest), [values[at] for at in few], entity, count)
     levels = dict(zip(few, common, strict=True))
-    facts = [ColumnFacts(c, sizes[at], levels.get(at, {})) for at, c in enumerate(columns)]
+    facts = [_facts(c, sizes[at], levels.get(at, {})) for at, c in enumerate(columns)]
     within = np.array(rest[: len(WINDOWS)])
     has_occasions = moments < _FEW_MOMENTS * tried
     return EventFacts(
         count, entities, within, facts, matched / entities, at_cutoff, pairs, has_occasions
     )
+
+
+def _facts(column: Column, size: float, levels: Mapping[str, _Level]) -> ColumnFacts:
+    first = min((each.first for each in levels.values()), default=0)
+    last = max((each.last for each in levels.values()), default=0)
+    lasting = (
+        k for k, each in levels.items() if each.last - each.first >= _LASTING * (last - first)
+    )
+    shares = {level: each.share for level, each in levels.items()}
+    return ColumnFacts(column, size, shares, frozenset(lasting))
 
 
 def survey_joined(
@@ -107,23 +137,28 @@ def _refuse_unmatched(engine: Engine, table: OpenTable, entities: exp.Select, ma
 
 def _common(
     engine: Engine, rows: exp.Subquery, values: Sequence[Sql], entity: Sql, events: int
-) -> list[dict[str, float]]:
+) -> list[dict[str, _Level]]:
     """Each column's frequent values, with their shares. One of few entities may name them."""
-    found: list[dict[str, float]] = [{} for _ in values]
+    found: list[dict[str, _Level]] = [{} for _ in values]
     if not values:
         return found
-    select = nodes.select_totals(rows, [*(value.copy() for value in values), nodes.count_rows()])
+    ends = (end(this=of_table("pilz_before", TIME)) for end in (exp.Min, exp.Max))
+    totals = [nodes.count_rows(), *(seconds_of(end, engine.dialect) for end in ends)]
+    select = nodes.select_totals(rows, [*(value.copy() for value in values), *totals])
     sets = [exp.Tuple(expressions=[value.copy()]) for value in values]
     select.set("group", exp.Group(expressions=[exp.GroupingSets(expressions=sets)]))
     is_common = [
         nodes.at_least(nodes.count_rows(), nodes.double(_LEAST_SHARE * events)),
         nodes.at_least(nodes.count_distinct(entity), whole(FEWEST_ROWS_SHOWN)),
     ]
-    for *levels, count in engine.scan(select.having(nodes.all_of(is_common), copy=False)).rows():
-        for shares, level in zip(found, levels, strict=True):
+    select.having(nodes.all_of(is_common), copy=False)
+    for *levels, count, first, last in engine.scan(select).rows():
+        for known, level in zip(found, levels, strict=True):
             if level is not None:
-                level = composed(level)
-                shares[level] = shares.get(level, 0) + count / events
+                other = known.get(composed(level), _Level(0, first, last))
+                known[composed(level)] = _Level(
+                    other.share + count / events, min(other.first, first), max(other.last, last)
+                )
     return found
 
 
