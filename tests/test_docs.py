@@ -45,6 +45,7 @@ def demo(tmp_path, monkeypatch):
     pilz.train("config/churn.yaml")
 
 
+@pytest.mark.servers
 def test_every_command_shown_runs(demo):
     commands = [
         line for block in blocks("sh") for line in block.splitlines() if line.startswith("pilz ")
@@ -57,6 +58,7 @@ def test_every_command_shown_runs(demo):
         assert result.exit_code == 0, line
 
 
+@pytest.mark.servers
 def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path, monkeypatch):
     def shape(line):  # the last digits of a figure may differ between versions of DuckDB
         return re.sub(r"\b[0-9a-f]{12}\b|[\d.,]*\d", "#", " ".join(line.split()))

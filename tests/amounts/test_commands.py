@@ -90,6 +90,7 @@ def test_a_rise_in_the_amounts_alerts_and_tuning_follows_it(dated, tmp_path):
         model.save(project.model_file)
 
 
+@pytest.mark.servers
 def test_the_printed_commands(dated, tmp_path):
     project, _ = dated
     periods = json.loads(run("backtest", project.job, "--periods", 2, "--json").stdout)["periods"]

@@ -50,6 +50,7 @@ def every_command(folder, frame, key, names, extra, log=None):
 
 
 @pytest.mark.parametrize("key", [True, None])
+@pytest.mark.servers
 def test_no_name_in_pilzs_own_sql_is_special_to_a_user(tmp_path, key):
     expected, sql = every_command(tmp_path / "plain", ROWS, key, {}, [])
     words = {word.lower() for word in re.findall(r'AS "(\w+)"|\b(pilz_\w+)', sql) for word in word}

@@ -92,6 +92,7 @@ def self_joined(seed, folder):
 
 
 @pytest.mark.parametrize("shape", [snapshots, joined, many_candidates, self_joined])
+@pytest.mark.servers
 def test_random_labels_report_chance(shape, tmp_path):
     assert np.mean([printed(shape(seed, tmp_path)) for seed in range(3)]) < 0.545
 

@@ -25,6 +25,7 @@ def printed(*arguments):
     return result.stdout
 
 
+@pytest.mark.servers
 def test_the_example_job_runs_every_command(tmp_path):
     for folder in ("config", "sql"):
         shutil.copytree(ROOT / folder, tmp_path / folder)

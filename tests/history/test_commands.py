@@ -74,6 +74,7 @@ def test_a_batch_in_another_table_sees_the_source_and_itself(cards):
         assert_same_scores(project.warehouse.query(sql).sort("id"), expected)
 
 
+@pytest.mark.servers
 def test_the_other_commands(cards, tmp_path):
     project, _, scores = cards
     found = pilz.evaluate(project.job, where=LATER["where"], source={"as_of": "2025-01-01"})

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -73,6 +74,7 @@ def models(draw):
 
 @quick
 @given(models())
+@pytest.mark.servers
 def test_generated_models_keep_every_invariant(tmp_path, example):
     model, frame = example
     assert_same_scores(in_duckdb(model.to_sql("t"), t=frame), model.predict(frame))

@@ -75,6 +75,7 @@ def test_the_list_is_of_those_who_qualify_and_is_as_good_as_printed(shop):
     assert scores["probability"].mean() == pytest.approx(scores["label"].mean(), rel=0.15)
 
 
+@pytest.mark.servers
 def test_measuring_makes_its_own_labels(shop, tmp_path):
     project, model = shop
     then = pilz.evaluate(project.job, evaluate={"source": {"as_of": AS_OF}})
@@ -95,6 +96,7 @@ def test_measuring_makes_its_own_labels(shop, tmp_path):
     )
 
 
+@pytest.mark.servers
 def test_tuning_comparing_and_replaying(project):
     first = pilz.train(asked(project).job)
     tuned = pilz.tune(project.job)
@@ -224,6 +226,7 @@ def test_init_drafts_the_job(tmp_path, events, predict, key, value):
     assert pilz.train(found.path, train={"n_trees": 4}).summary.rows == found.rows
 
 
+@pytest.mark.servers
 def test_dated_events_that_end_yesterday_are_scored_as_of_then(project):
     dated = ORDERS.with_columns(pl.col("ordered_at").dt.date())
     asked(project).warehouse.load("orders", dated)

@@ -52,6 +52,7 @@ def test_on_every_engine_it_prints_and_writes_nothing(everywhere):
     assert not everywhere.model_file.exists() and everywhere.warehouse.tables() == {"data"}
 
 
+@pytest.mark.servers
 def test_the_command(project):
     project.write(tables.payments(STEADY, 5000)[0], "fraud", decision={"min_precision": 0.999})
     text = run("backtest", project.job, "--periods", 2).stdout

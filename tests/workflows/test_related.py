@@ -49,6 +49,7 @@ def test_every_command_works_on_every_engine(everywhere):
     assert later.rows == 500 and later.roc_auc > 0.7
 
 
+@pytest.mark.servers
 def test_the_other_commands(project):
     job = with_events(project, score={"reasons": 1}).job
     model = pilz.train(job)

@@ -35,6 +35,7 @@ from tests.support import tables
         ]
     ),
 )
+@pytest.mark.servers
 def test_a_direction_holds_for_every_row_whatever_the_labels_say(seed, shape):
     rng = np.random.default_rng(seed)
     up, down, free = rng.integers(12, size=3000), rng.uniform(1, 9, 3000), rng.normal(size=3000)

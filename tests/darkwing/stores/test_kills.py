@@ -76,6 +76,7 @@ def quick_model():
 
 
 @pytest.mark.parametrize("mode", ["replace", "incremental", "append"])
+@pytest.mark.servers
 def test_a_killed_run_leaves_a_table_whole(transactional, quick_model, processes, mode):
     quick_model.save(transactional.write(tables.customers(300), score={"mode": mode}).model_file)
     assert_survives_every_kill(transactional, processes, transactional.read)
