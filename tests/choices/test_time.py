@@ -166,6 +166,7 @@ def test_a_severalfold_fall_is_put_to_the_user_with_a_line_for_each_answer():
         assert level(model) == pytest.approx(expected, rel=0.25) and DELAY not in chosen(model)
 
 
+@pytest.mark.servers
 def test_a_date_without_drift_leaves_the_level_as_steady_as_none_does():
     with_date, without = [], []
     for seed in range(12):

@@ -53,6 +53,7 @@ def test_a_long_list_of_levels_keeps_those_that_matter():
     assert len(sql.encode()) <= 8000 and common > 30 and rare < 10
 
 
+@pytest.mark.servers
 def test_one_seed_gives_one_model_on_any_number_of_threads(monkeypatch):
     def model_id(threads):
         monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)

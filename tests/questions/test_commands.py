@@ -205,6 +205,7 @@ def test_a_model_answers_only_its_own_question(shop):
         ("left_on", "any", "since", "joined"),
     ],
 )
+@pytest.mark.servers
 def test_init_drafts_the_job(tmp_path, events, predict, key, value):
     warehouse = Project(tmp_path).warehouse
     people = PEOPLE.rename({"id": "customer_id"})

@@ -42,6 +42,7 @@ def test_an_edited_model_is_still_refused():
         pilz.load(file)
 
 
+@pytest.mark.servers
 def test_the_history_is_listed_rolled_back_and_added_to(ids):
     kept = {file: file.read_bytes() for file in Path("binary.model.history").iterdir()}
     listed = pilz.models("binary.yaml", use=ids["tuned_on_rows"])

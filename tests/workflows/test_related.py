@@ -106,6 +106,7 @@ def test_rows_without_a_cutoff_are_scored_as_of_the_batch(project):
         pilz.evaluate(job, on="undated")
 
 
+@pytest.mark.servers
 def test_incremental_sees_a_new_event_and_a_window_that_has_moved_on(project):
     active = {"query": "SELECT id AS customer_id FROM people", "key": "customer_id"}
     job = with_events(project, score={"source": active, "mode": "incremental"}).job
@@ -140,6 +141,7 @@ def test_an_event_that_gives_the_label_away_is_left_out():
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "csv"])
+@pytest.mark.servers
 def test_init_works_out_the_join_the_time_and_the_cutoff(project, kind):
     url, table, related = with_events(project).warehouse.url, "data", ["orders", "customers"]
     project.warehouse.load("customers", PEOPLE)

@@ -87,6 +87,7 @@ def test_training_only_reads(project):
     assert file.read_bytes() == before
 
 
+@pytest.mark.servers
 def test_the_thread_count_does_not_change_the_model(project):
     project.write(tables.customers(300_000), train={"pool_rows": 20_000, "n_trees": 5})
     ids = set()

@@ -86,6 +86,7 @@ def test_a_killed_run_leaves_a_table_whole(transactional, quick_model, processes
 @pytest.mark.parametrize(
     ("name", "mode"), [("scores.csv", "replace"), ("scores.parquet", "append")]
 )
+@pytest.mark.servers
 def test_a_killed_run_leaves_a_file_whole(project, quick_model, processes, name, mode):
     quick_model.save(
         project.write(
