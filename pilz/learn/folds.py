@@ -16,6 +16,11 @@ class Fold:
     hidden: frozenset[str] = frozenset()
     """Columns that it may not use, since they were chosen with the help of its test rows."""
 
+    @classmethod
+    def earliest(cls, split: SplitSpec) -> "Fold":
+        """Return the fold on whose training rows no forward fold tests, or else the model."""
+        return cls(split, int(bool(split.forward)))
+
     def training(self, rows: Rows) -> Mask:
         """The rows that grow its trees."""
         if self.number and (forward := self.split.forward):

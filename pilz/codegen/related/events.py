@@ -216,14 +216,8 @@ class EventTotals:
             return or_zero(self._total(_COUNTS[function], AGE, ages))
         if function == "first":
             count = self._total(exp.Count, AGE, ages)
-            return case(
-                [
-                    (
-                        nodes.not_null(count),
-                        cast(nodes.one_if(nodes.equal(count.copy(), whole(0))), "DOUBLE"),
-                    )
-                ]
-            )
+            is_first = cast(nodes.one_if(nodes.equal(count.copy(), whole(0))), "DOUBLE")
+            return case([(nodes.not_null(count), is_first)])
         if function in ("gap", "occasion_gap"):
             span = apply(exp.Sub, self._total(exp.Max, AGE, ages), self._total(exp.Min, AGE, ages))
             count = self._total(exp.Count if function == "gap" else _distinct, AGE, ages)

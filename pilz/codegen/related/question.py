@@ -22,7 +22,7 @@ from pilz.codegen.nodes import (
     select_from,
     whole,
 )
-from pilz.codegen.related.events import DAY, days_since, key_names, on_clock
+from pilz.codegen.related.events import DAY, days_since, key_names, on_clock, or_zero
 from pilz.codegen.user_sql import UserSql
 from pilz.model.columns import Column, Kind
 from pilz.model.training.question import AskedColumns, age_name
@@ -229,7 +229,8 @@ class QuestionSql:
 
     def _cutoffs(self, labelling: Labelling) -> exp.Subquery:
         days = [self._dialect.moment(day.isoformat(), Kind.DATE) for day in labelling.cutoffs]
-        return _listed(days).subquery("pilz_cutoffs", copy=False)
+        rows = nodes.rows_of([{"pilz_day": day} for day in days])
+        return rows.subquery("pilz_cutoffs", copy=False)
 
     def _today(self) -> Sql:
         dialect = self._dialect
@@ -254,10 +255,6 @@ class QuestionSql:
         return clock
 
 
-def _listed(days: Sequence[Sql]) -> exp.Query:
-    return nodes.rows_of([{"pilz_day": day} for day in days])
-
-
 def _total(tally: Tally, column: str, counts: Sql) -> Sql:
     if tally.function == "count":
         return nodes.count_where(counts)
@@ -270,4 +267,4 @@ def _total(tally: Tally, column: str, counts: Sql) -> Sql:
 def _tallied(column: str, tally: Tally) -> Sql:
     """A count or a sum of no event is 0, and a mean of none is missing."""
     value = of_table(_TOTALS, column)
-    return value if tally.function == "mean" else exp.Coalesce(this=value, expressions=[whole(0)])
+    return value if tally.function == "mean" else or_zero(value)

@@ -37,9 +37,8 @@ def plan_budget(table: LabelledTable, settings: Train) -> Budget:
     total = sum(label.rows for label in table.classes.labels)
     rows, rare = settings.pool_rows, int(total - sizes.sum(axis=1).max())
     if rows is None:
-        most = _MOST_POOL_ROWS // (
-            2 if table.classes.amounts else 1
-        )  # drawn by size, they say more
+        # Rows that are drawn by the size of their amount say more.
+        most = _MOST_POOL_ROWS // (2 if table.classes.amounts else 1)
         wanted = min(_FOR_A_RARE_ROW * rare, total // 4, most)
         rows = min(max(_POOL_ROWS, wanted), _POOL_CELLS // len(table.columns))
     # Without a pool, rows are still held to place the cuts, validate and report.

@@ -36,7 +36,7 @@ def proposed_history(
     if source.classes.column.name in entity:
         raise JobError(f"features.history names the target, {job.target.column!r}. Remove it.")
     rows = sample.pool.rows
-    rows = rows.where(Fold(sample.split, int(bool(sample.split.forward))).training(rows))
+    rows = rows.where(Fold.earliest(sample.split).training(rows))
     doubted = (c for c in entity if c in rows.values and c not in source.candidates.vouched)
     if leaks := likely_leaks([column for column in doubted if not is_id_name(column)], rows):
         raise DataError(

@@ -79,7 +79,7 @@ def with_candidates(sample: TrainingSample, job: Job) -> TrainingSample:
             f"{MOST_FEATURES:,}. Choose their columns with `include`, or fewer `windows`."
         )
     pool, tables = _without_leaks(sample, tables, job, taken)
-    rows = pool.rows.where(Fold(sample.split, int(bool(sample.split.forward))).training(pool.rows))
+    rows = pool.rows.where(Fold.earliest(sample.split).training(pool.rows))
     tables = [with_ids_as_codes(each, rows) for each in tables]
     if source.related.cutoff:
         tables = [without_statuses(each, rows, job) for each in tables]
@@ -285,7 +285,7 @@ def _last_trained_on(sample: TrainingSample) -> float:
     split, rows = sample.split, sample.pool.rows
     if not split.timeline:
         return math.inf
-    is_training = Fold(split, int(bool(split.forward))).training(rows)
+    is_training = Fold.earliest(split).training(rows)
     return float(np.nanmax(split.timeline.of(rows.values)[is_training]))
 
 
